@@ -1,0 +1,77 @@
+"""The per-image feature cache: bounded in memory, and optionally in a folder as well."""
+
+import io
+import os
+import threading
+import zlib
+from pathlib import Path
+
+import numpy as np
+from cachetools import LRUCache
+
+from ..io._output import replacing
+
+MEMORY_BYTES = int(os.environ.get("HYBRIDFEAT_CACHE_MB", 2048)) * 2**20
+_ENTRY_BYTES = 512  # a key and its book-keeping
+
+_memory: LRUCache = LRUCache(MEMORY_BYTES, lambda row: row.nbytes + _ENTRY_BYTES)
+_lock = threading.Lock()
+
+
+def clear_cache() -> None:
+    """Empty this process's cache of features. Cache folders are left as they are."""
+    with _lock:
+        _memory.clear()
+
+
+class Cache:
+    """The rows of one computation, by image. ``place`` is the ``cache`` parameter."""
+
+    def __init__(self, place: bool | str, computation: str) -> None:
+        self._enabled = place is not False
+        self._folder = Path(place, computation) if isinstance(place, str) else None
+        self._name = str(self._folder or computation)
+
+    def get(self, image: str) -> np.ndarray | None:
+        if not self._enabled:
+            return None
+        with _lock:
+            row = _memory.get((self._name, image))
+        if row is None and self._folder and (row := _read(self._path(image))) is not None:
+            self._remember(image, row)
+        return row
+
+    def put(self, image: str, row: np.ndarray) -> None:
+        if self._folder:
+            _write(self._path(image), row)
+        if self._enabled:
+            self._remember(image, row.copy())
+
+    def _path(self, image: str) -> Path:
+        return Path(self._name, image[:2], image[2:])
+
+    def _remember(self, image: str, row: np.ndarray) -> None:
+        if row.nbytes + _ENTRY_BYTES <= _memory.maxsize:
+            with _lock:
+                _memory[self._name, image] = row
+
+
+def _write(path: Path, row: np.ndarray) -> None:
+    """Write one entry: a CRC-32, then the row in ``.npy`` form."""
+    content = io.BytesIO()
+    np.save(content, row)
+    with replacing(path) as temporary:
+        temporary.write_bytes(zlib.crc32(content.getbuffer()).to_bytes(4) + content.getvalue())
+
+
+def _read(path: Path) -> np.ndarray | None:
+    """Give an entry, or None if it is absent or damaged."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    if len(content) <= 4 or zlib.crc32(memoryview(content)[4:]).to_bytes(4) != content[:4]:
+        return None
+    stream = io.BytesIO(content)
+    stream.seek(4)
+    return np.load(stream)

@@ -1,0 +1,87 @@
+"""Devices, arithmetic and threads. Every global setting that is changed here is restored."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from .blas import limit_blas
+
+BatchFunction = Callable[[Tensor], Tensor]
+
+# Half of the error that precision="auto" allows on a GPU, to leave room for other images.
+_HALF_TOLERANCE = 1e-3
+
+_seed_lock = threading.RLock()
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """Give the device to use, without starting CUDA."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except RuntimeError:
+        chosen = None
+    if chosen is None or chosen.type not in ("cpu", "cuda"):
+        raise ValueError(f'device={device!r} is not "auto", "cpu", "cuda" or "cuda:N".')
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f'device={device!r}: torch sees no such GPU. Use device="cpu".')
+    return chosen
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """None and -1 are torch's thread count, which follows OMP_NUM_THREADS; -2 is one fewer."""
+    cores = torch.get_num_threads()
+    return cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@contextmanager
+def computing(threads: int) -> Iterator[None]:
+    """Set the libraries' thread counts and turn TF32 off. One thread at a time may be inside."""
+    switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    with limit_blas(threads):
+        before = torch.get_num_threads(), [switch.fp32_precision for switch in switches]
+        try:
+            torch.set_num_threads(threads)
+            for switch in switches:
+                switch.fp32_precision = "ieee"
+            yield
+        finally:
+            torch.set_num_threads(before[0])
+            for switch, precision in zip(switches, before[1], strict=True):
+                switch.fp32_precision = precision
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator for the block alone."""
+    with _seed_lock, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def autocast(function: BatchFunction, dtype: torch.dtype) -> BatchFunction:
+    """Run a function's convolutions and matrix products in a narrower type."""
+
+    def narrow(images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, dtype):
+            return function(images)
+
+    return narrow
+
+
+def half_if_accurate(function: BatchFunction, probe: Tensor) -> BatchFunction:
+    """Use float16 if it reproduces float32 on the probe images; redo any batch that overflows."""
+    half = autocast(function, torch.float16)
+    exact, rough = (f(probe).float().flatten(1) for f in (function, half))
+    if not ((rough - exact).norm(dim=1) <= _HALF_TOLERANCE * exact.norm(dim=1)).all():
+        return function
+
+    def guarded(images: Tensor) -> Tensor:
+        result = half(images)
+        return result if result.isfinite().all() else function(images)
+
+    return guarded

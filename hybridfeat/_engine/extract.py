@@ -1,0 +1,131 @@
+"""Run jobs over images: look up, decode once, compute in batches, store.
+
+Each worker thread takes a few images from file to features, so one thread decodes while another
+computes. On a CPU this also keeps a batch in one core's cache, which beats spreading each
+operation over all the cores. A GPU takes one batch at a time.
+"""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..io import Slice
+from ..io._slice import content_keys
+from .cache import Cache
+from .device import computing, count_workers
+from .job import Job, built, resize
+
+
+def extract(
+    slices: Sequence[Slice],
+    jobs: Sequence[Job],
+    *,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> list[np.ndarray]:
+    """Give each job's results, with one row per image."""
+    cached = any(job.cache is not False for job in jobs)
+    keys = content_keys(slices) if cached else [str(i) for i in range(len(slices))]
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    images = {key: slices[same[0]] for key, same in rows.items()}
+    tables = [_Table(job, rows, len(slices)) for job in jobs]
+    missing = [key for key in images if any(key in table.missing for table in tables)]
+    # A volume's slices follow one another, so that it is decompressed once.
+    missing.sort(key=lambda key: images[key].files[:1])
+    if missing:
+        with tqdm(total=len(missing), unit="image", disable=not verbose, leave=False) as bar:
+            _compute({key: images[key] for key in missing}, tables, count_workers(n_jobs), bar)
+    return [table.values for table in tables]
+
+
+class _Table:
+    """One job's results, filled first from the cache and then by computing."""
+
+    values: np.ndarray
+
+    def __init__(self, job: Job, rows: dict[str, list[int]], length: int) -> None:
+        self.job, self.batch_size = job, job.batch_size
+        self._cache, self._rows, self._length = Cache(job.cache, job.key), rows, length
+        self._lock = threading.Lock()
+        self.missing = set()
+        for key in rows:
+            if (row := self._cache.get(key)) is None:
+                self.missing.add(key)
+            else:
+                self._fill(key, row)
+
+    def _fill(self, key: str, row: np.ndarray) -> None:
+        with self._lock:
+            if not hasattr(self, "values"):
+                self.values = np.empty((self._length, *row.shape), row.dtype)
+        for position in self._rows[key]:
+            self.values[position] = row
+
+    def store(self, key: str, row: np.ndarray, image: Slice) -> None:
+        if not np.isfinite(row).all():
+            raise ValueError(f"The features of {image.name} are not finite. Check the weights.")
+        self._cache.put(key, row)
+        self._fill(key, row)
+
+    def run(self, images: Tensor) -> np.ndarray:
+        """Compute in batches, which are halved for good when the device runs out of memory."""
+        results, done = [], 0
+        while done < len(images):
+            batch = images[done : done + self.batch_size]
+            try:
+                results.append(built(self.job)(batch.to(self.job.device)).cpu().numpy())
+                done += len(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                self.batch_size = len(batch) // 2
+        return np.concatenate(results)
+
+
+def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: tqdm) -> None:
+    tables = [table for table in tables if table.missing]
+    sizes = {table.job.extractor.size for table in tables}
+    gpu = threading.Lock()
+
+    def work(keys: list[str]) -> int:
+        pixels = {}
+        for key in keys:
+            image = np.asarray(images[key])
+            pixels[key] = {size: resize(image, size) for size in sizes}
+        for table in tables:
+            if wanted := [key for key in keys if key in table.missing]:
+                batch = torch.cat([pixels[key][table.job.extractor.size] for key in wanted])
+                with nullcontext() if table.job.device.type == "cpu" else gpu, torch.no_grad():
+                    results = table.run(batch)
+                for key, row in zip(wanted, results, strict=True):
+                    table.store(key, row, images[key])
+        return len(keys)
+
+    keys = list(images)
+    step = min(max(table.batch_size for table in tables), math.ceil(len(keys) / workers))
+    chunks = [keys[start : start + step] for start in range(0, len(keys), step)]
+    with computing(workers), torch.no_grad():
+        for table in tables:
+            built(table.job)
+    if len(chunks) == 1 or workers == 1:
+        with computing(workers):
+            for chunk in chunks:
+                bar.update(work(chunk))
+        return
+    threads = max(1, workers // len(chunks))
+    with (
+        computing(threads),
+        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,)) as pool,
+    ):
+        for count in pool.map(work, chunks):  # an error or Ctrl-C cancels the chunks not yet begun
+            bar.update(count)
