@@ -1,0 +1,17 @@
+"""Wavelet, curvelet and contourlet transforms, and their statistics as features."""
+
+from ._contourlet import contourlet, inverse_contourlet
+from ._curvelet import curvelet
+from ._dwt import dwt
+from ._features import ContourletFeatures, CurveletFeatures, DWTFeatures, TextureFeatures
+
+__all__ = [
+    "ContourletFeatures",
+    "CurveletFeatures",
+    "DWTFeatures",
+    "TextureFeatures",
+    "contourlet",
+    "curvelet",
+    "dwt",
+    "inverse_contourlet",
+]

@@ -1,0 +1,72 @@
+"""Filter banks in the frequency domain, which curvelets and contourlets both are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_batch(images: Tensor | np.ndarray, multiple: int = 1) -> Tensor:
+    """Give images (..., H, W) as a float tensor, if their sides divide by ``multiple``."""
+    x = images if isinstance(images, Tensor) else torch.from_numpy(_native(np.asarray(images)))
+    if x.ndim < 2:
+        raise ValueError(f"images must have the shape (..., H, W), got {tuple(x.shape)}.")
+    check_sides(x.shape[-2:], multiple)
+    return x if x.dtype == torch.float64 else x.float()
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    return np.array(array, np.result_type(array.dtype, np.float32), order="C")
+
+
+def check_sides(shape: Sequence[int], multiple: int) -> None:
+    if any(side % multiple for side in shape):
+        raise ValueError(
+            f"The image size {' x '.join(map(str, shape))} must be a multiple of {multiple} for "
+            "these scales and directions."
+        )
+
+
+class Bands:
+    """Filters that share a sampling step: each is multiplied with a spectrum, then subsampled.
+
+    Subsampling adds up the frequencies that alias onto one another. A filter is zero at most of
+    them, so only the others are stored. ``real`` says that the filters give real bands.
+    """
+
+    def __init__(
+        self,
+        filters: np.ndarray,
+        step: Sequence[int],
+        dtype: torch.dtype,
+        device: torch.device,
+        *,
+        real: bool,
+    ) -> None:
+        count, height, width = filters.shape
+        self._image, self._real = (height, width), real
+        self._band = h, w = height // int(step[0]), width // int(step[1])
+        aliases = (
+            np.arange(height * width).reshape(-1, h, width // w, w).swapaxes(1, 2).reshape(-1, h, w)
+        )
+        aliases = aliases[..., : w // 2 + 1] if real else aliases
+        gains = filters.reshape(count, -1)[:, aliases].swapaxes(0, 1) / len(aliases)
+        most = int((gains != 0).sum(0).max())
+        kept = np.argsort(gains == 0, axis=0, kind="stable")[:most]
+        sources = np.take_along_axis(aliases[:, None], kept, 0)
+        self._sources = torch.as_tensor(sources.ravel(), device=device)
+        self._gains = torch.as_tensor(
+            np.take_along_axis(gains, kept, 0), dtype=dtype, device=device
+        )
+
+    def analyse(self, spectrum: Tensor) -> Tensor:
+        """Give the bands (..., count, h, w) of a spectrum (..., H, W)."""
+        flat = spectrum.flatten(-2)
+        terms = flat.gather(-1, self._sources.expand(*flat.shape[:-1], -1)).unflatten(
+            -1, self._gains.shape
+        )
+        folded, *others = (terms * self._gains).unbind(-4)
+        for term in others:
+            folded = folded + term
+        return torch.fft.irfft2(folded, self._band) if self._real else torch.fft.ifft2(folded)
