@@ -1,0 +1,5 @@
+"""Features from neural networks."""
+
+from ._features import DeepFeatures
+
+__all__ = ["DeepFeatures"]

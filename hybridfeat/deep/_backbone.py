@@ -1,0 +1,181 @@
+"""A backbone's name and weights become a torch module."""
+
+import copy
+import os
+import re
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from .._engine.device import seeded
+from ..io._files import file_digest
+from ._weights import module_digest, pretrained_file, weights_error
+
+ALIASES = {
+    "vgg19": "vgg19.tv_in1k",
+    "vgg16": "vgg16.tv_in1k",
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "resnet101": "resnet101.a1h_in1k",
+    "densenet121": "densenet121.tv_in1k",
+    "efficientnet_b0": "efficientnet_b0.ra_in1k",
+    "vit": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    "dinov2": "vit_small_patch14_dinov2.lvd142m",
+}
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+_TIMM_DENSE = {"classifier.0": "pre_logits.fc1", "classifier.3": "pre_logits.fc2"}
+
+
+class Chain(nn.Sequential):
+    """VGG or AlexNet as ``block1``, ``block2``, ..., ``fc6``, ``fc7``. A block ends in pooling."""
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A network, not yet loaded."""
+
+    model: str | nn.Module  # timm's name, "alexnet", or the user's module
+    file: str | None  # None for random weights, and for a module
+    seed: int
+    size: int
+
+    @classmethod
+    def find(cls, backbone: str | nn.Module, weights: Any, seed: int, size: int | None) -> Self:
+        """Check an estimator's parameters, and fetch the weights if need be."""
+        if isinstance(backbone, nn.Module):
+            if weights != "pretrained":
+                raise ValueError(
+                    f"weights={weights!r} cannot apply to a module: load them into it."
+                )
+            return cls(backbone, None, 0, size or 224)
+        name = ALIASES.get(backbone, backbone)
+        config = _config(name)
+        fixed = config.get("fixed_input_size") and "dinov2" not in name
+        size = size or (config["input_size"][-1] if fixed else 224)
+        if weights == "random":
+            return cls(name, None, seed, size)
+        if weights == "pretrained":
+            return cls(name, pretrained_file(name), 0, size)
+        if not os.path.isfile(file := os.path.abspath(os.path.expanduser(weights))):
+            raise FileNotFoundError(
+                f'weights={os.fspath(weights)!r} for {name} is not "pretrained", "random" '
+                "or an existing file."
+            )
+        return cls(name, file, 0, size)
+
+    @property
+    def is_chain(self) -> bool:
+        return isinstance(self.model, str) and bool(re.match(r"alexnet|vgg\d\d", self.model))
+
+    def identity(self) -> str:
+        if isinstance(self.model, nn.Module):
+            return f"{module_digest(self.model)} {self.size}"
+        weights = file_digest(self.file) if self.file else f"{self.seed} {torch.__version__}"
+        return f"{self.model} {weights} {self.size}"
+
+    def scaling(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Give the mean and the standard deviation that the network's input is scaled by."""
+        own = (
+            _config(self.model)
+            if isinstance(self.model, str)
+            else getattr(self.model, "pretrained_cfg", {})
+        )
+        mean, std = (torch.tensor((_IMAGENET | own)[k]).view(-1, 1, 1) for k in ("mean", "std"))
+        return mean, std
+
+    def load(self, *, dense: bool = False) -> nn.Module:
+        """Give a frozen copy of the network. ``dense`` adds a chain's fc6 and fc7."""
+        if isinstance(self.model, nn.Module):
+            network = copy.deepcopy(self.model).float()
+        else:
+            try:
+                with seeded(self.seed):
+                    network = (
+                        self._chain(self.model, dense) if self.is_chain else self._timm(self.model)
+                    )
+            except Exception as error:
+                if self.file is None:
+                    raise
+                raise weights_error(
+                    self.model, f"{self.file} does not hold them ({error!r})"
+                ) from error
+        return network.eval().requires_grad_(False)
+
+    def _timm(self, name: str) -> nn.Module:
+        import timm
+
+        return timm.create_model(
+            name,
+            pretrained=self.file is not None,
+            pretrained_cfg_overlay={"file": self.file, "custom_load": False},
+            num_classes=0,
+            **({"img_size": self.size} if _config(name).get("fixed_input_size") else {}),
+        )
+
+    def _chain(self, name: str, dense: bool) -> Chain:
+        """Build only what is used: the dense layers hold six sevenths of VGG's weights."""
+        import torchvision
+
+        with torch.device("meta"):
+            model = torchvision.models.get_model(name.partition(".")[0])
+        model.classifier = model.classifier[: -1 if dense else 0]
+        model.to_empty(device="cpu")
+        if self.file:
+            _fill(model, self.file)
+        else:
+            _randomise(model)
+        parts: OrderedDict[str, nn.Module] = OrderedDict()
+        block = []
+        for layer in model.features:
+            block.append(layer)
+            if isinstance(layer, nn.MaxPool2d):
+                parts[f"block{len(parts) + 1}"], block = nn.Sequential(*block), []
+        if dense:
+            fc6, fc7 = (layer for layer in model.classifier if isinstance(layer, nn.Linear))
+            parts["fc6"] = nn.Sequential(model.avgpool, nn.Flatten(), fc6, nn.ReLU())
+            parts["fc7"] = nn.Sequential(fc7, nn.ReLU())
+        return Chain(parts)
+
+
+def _config(name: str) -> dict[str, Any]:
+    import timm
+
+    if name == "alexnet":
+        return {}
+    try:
+        config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # a known model with an unknown tag
+        config = None
+    if config is None:
+        raise ValueError(
+            f"backbone={name!r} is not known. Choose {', '.join(ALIASES)}, alexnet, "
+            "a name from timm.list_models(), or pass a torch module."
+        )
+    return vars(config)
+
+
+def _fill(model: nn.Module, file: str) -> None:
+    """Load a VGG or an AlexNet from a file of timm's or torchvision's."""
+    import timm
+
+    stored = timm.models.load_state_dict(file)
+    wanted = model.state_dict()
+    if extra := [key for key in stored if key.startswith("features.") and key not in wanted]:
+        raise KeyError(f"it has the layer {extra[0]}")
+    for key, tensor in wanted.items():
+        layer, _, kind = key.rpartition(".")
+        if key in stored or kind != "num_batches_tracked":
+            value = stored[key if key in stored else f"{_TIMM_DENSE.get(layer, layer)}.{kind}"]
+            tensor.copy_(value.view_as(tensor))
+
+
+def _randomise(model: nn.Module) -> None:
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            nn.init.zeros_(layer.bias)
+        elif isinstance(layer, nn.BatchNorm2d):
+            layer.reset_parameters()

@@ -1,0 +1,44 @@
+"""Rewrite a frozen network, in place, so that it does the same work faster on a CPU."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from ._backbone import Chain
+
+
+class _ImageByImage(nn.Sequential):
+    """Layers whose maps fill the cache with a single image."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return torch.cat([nn.Sequential.forward(self, image) for image in input.split(1)])
+
+
+def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
+    """Fold batch norm and use Winograd convolution. The layers in ``tapped`` keep their outputs."""
+    from ._winograd import WinogradConv, suits
+
+    for prefix, parent in list(network.named_modules()):
+        # Only in these is it certain that a layer's output feeds the next layer and nothing else.
+        in_order = type(parent) is nn.Sequential or type(parent).__module__ == "timm.models.resnet"
+        children = [(name, f"{prefix}.{name}".lstrip(".")) for name, _ in parent.named_children()]
+        for (name, path), (next_name, _) in itertools.pairwise([*children, ("", "")]):
+            conv, after = getattr(parent, name), getattr(parent, next_name, None)
+            if type(conv) is not nn.Conv2d:
+                continue
+            if not in_order or path in tapped:
+                after = None
+            if type(after) is nn.BatchNorm2d:
+                conv = fuse_conv_bn_eval(conv, after)
+                setattr(parent, next_name, nn.Identity())
+            if suits(conv):
+                conv = WinogradConv(conv, relu=type(after) is nn.ReLU)
+                if type(after) is nn.ReLU:
+                    setattr(parent, next_name, nn.Identity())
+            setattr(parent, name, conv)
+    if isinstance(network, Chain):
+        for name, block in list(network.named_children())[:2]:
+            if not any(path.startswith(f"{name}.") for path in tapped):
+                setattr(network, name, _ImageByImage(*block.children()))
