@@ -1,0 +1,129 @@
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hybridfeat as hf
+from hybridfeat.cli import main
+from tests.helpers import picture, save, save_manifest, save_nifti
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["hybridfeat", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, " ".join(capsys.readouterr().out.split())
+
+    return run
+
+
+@pytest.fixture
+def manifest(phantoms, tmp_path):
+    return save_manifest(tmp_path / "data", phantoms)
+
+
+def test_demo(run, tmp_path):
+    code, text = run("demo --weights random")
+    assert code == 0
+    assert "1223 features" in text
+    assert "synthetic" in (tmp_path / "hybridfeat-demo/report.html").read_text()
+
+
+def test_evaluate_on_given_folds_matches_the_library(run, manifest, tmp_path):
+    code, text = run("evaluate data --recipe texture --classifier knn --folds fold --out out")
+    assert code == 0
+    assert "Positive class: tumor" in text
+    data, predictions = hf.load_dataset(manifest), pd.read_csv(tmp_path / "out/predictions.csv")
+    test = data.frame["fold"].to_numpy() == 1
+    model = hf.make_recipe("texture", classifier="knn").fit(data.images[~test], data.target[~test])
+    assert_allclose(
+        predictions.loc[test, "proba_tumor"], model.predict_proba(data.images[test])[:, 1]
+    )
+
+
+def test_evaluate_compares_recipes_on_an_outside_set(run, phantoms, tmp_path):
+    save_manifest(tmp_path / "a", phantoms[:30]), save_manifest(tmp_path / "b", phantoms[27:])
+    code, text = run(
+        "evaluate a --test b --recipe texture --recipe deep "
+        "--backbone resnet18 --weights random --out out"
+    )
+    assert code == 0
+    assert "deep minus texture" in text
+    assert (
+        json.loads((tmp_path / "out/metrics.json").read_text())["models"]["deep"]["n_leaked"] == 3
+    )
+
+
+def test_a_testing_folder_is_the_default_split(run, phantoms, tmp_path):
+    for i, image in enumerate(phantoms.images[::3]):
+        save(
+            tmp_path / f"d/{'Training' if i < 12 else 'Testing'}/{'ab'[i % 2]}/{i}.png",
+            image.source,
+        )
+    save(tmp_path / "d/Testing/a/copy.png", phantoms.images[0].source)
+    assert "1 of 5 test images" in run("evaluate d --recipe texture")[1]
+    assert "1 of 5 images in test have a copy" in run("audit d --out copies.csv")[1]
+    assert len(pd.read_csv(tmp_path / "copies.csv")) == 2
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npz", "parquet"])
+def test_extract(run, tmp_path, suffix):
+    save(tmp_path / "a.png"), save_nifti(tmp_path / "v.nii", picture(0, (2, 9, 9)))
+    (tmp_path / "m.csv").write_text("path,label,patient\na.png,=1+1,007\nv.nii,b,7")
+    out = tmp_path / f"f.{suffix}"
+    assert run(f"extract m.csv --recipe texture --out {out.name}")[0] == 0
+    if suffix == "npz":
+        table = dict(np.load(out))
+        features = table["features"]
+    else:
+        table = (
+            pd.read_csv(out, dtype={"patient": str}) if suffix == "csv" else pd.read_parquet(out)
+        )
+        features = table[hf.TextureFeatures().get_feature_names_out()]
+    assert_allclose(
+        features, hf.TextureFeatures().transform(hf.load_dataset("m.csv").images), atol=1e-4
+    )
+    assert list(table["patient"]) == ["007", "7", "7"]
+    assert list(table["slice"][1:]) == [0, 1]
+    assert table["label"][0] == ("'=1+1" if suffix == "csv" else "=1+1")
+
+
+def test_a_failed_extract_leaves_the_old_output(run, manifest, tmp_path, monkeypatch):
+    def half_write(_table, path, **_):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    (tmp_path / "f.csv").write_text("old")
+    monkeypatch.setattr(pd.DataFrame, "to_csv", half_write)
+    assert "No space" in run("extract data --recipe texture --out f.csv")[0]
+    assert (tmp_path / "f.csv").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "f.csv"]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("evaluate nowhere", "nowhere does not exist"),
+        ("evaluate data --recipe best", "'best' is not known"),
+        ("evaluate data --classifier best", "'best' is not known"),
+        ("evaluate data --backbone best", "'best' is not known"),
+        ("evaluate data --weights gone.pth", "gone.pth"),
+        ("evaluate data --groups site", "no column 'site'"),
+        ("evaluate data/0.png", "no labels"),
+        ("evaluate data --out data/0.png", "not a writable folder"),
+        ("extract data --out f.xlsx", ".parquet"),
+        ("extract data --out data/manifest.csv", "overwrite"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Used 8 folds")
+def test_a_mistake_ends_in_one_line(run, manifest, command, cause):
+    message, _ = run(command)
+    assert cause in message
+    assert "\n" not in message
