@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -18,7 +19,7 @@ from ._rows import Reader
 
 _KNOWN = {"path", "label", "patient", "mask", "slice", "split", "fold"}
 _PATIENT = re.compile(r"(patient|subject)[ _-]?(id)?|pid")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+][0-9]+)?")
 
 Records = dict[int, dict[str, str]]  # by row number
 
@@ -29,8 +30,7 @@ def manifest_rows(path: str, reader: Reader) -> list[Row]:
     for record in records.values():
         for column in ("path", "mask"):
             if record.get(column):
-                name = os.path.expanduser(record[column].replace("\\", "/"))
-                record[column] = os.path.normpath(os.path.join(os.path.dirname(path), name))
+                record[column] = _locate(os.path.dirname(path), record[column])
     if problems := _problems(records):
         raise ValueError(f"{path}: {'; '.join(problems)}. The header is row 1.")
     rows = []
@@ -46,6 +46,14 @@ def manifest_rows(path: str, reader: Reader) -> list[Row]:
         )
         rows = [{"patient": row["image"].path} | row for row in rows]
     return rows
+
+
+def _locate(folder: str, cell: str) -> str:
+    """Give a cell's path. macOS stores an accent apart from its letter; others join them."""
+    name = os.path.expanduser(cell.replace("\\", "/"))
+    forms = name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
+    paths = [os.path.normpath(os.path.join(folder, form)) for form in dict.fromkeys(forms)]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _read_records(path: str) -> Records:

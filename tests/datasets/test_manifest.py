@@ -16,6 +16,8 @@ VARIANTS = {
     "blank rows and semicolons": "\n" + CLEAN.replace(",", ";"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "headers": CLEAN.replace("path,label,patient", " Path ,LABEL, Patient ID"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "exponents": CLEAN.replace("61.5", "6.15E+01"),
     "backslashes": CLEAN.replace("/", "\\"),
     "spaces and quotes": CLEAN.replace(",None,", ', "None", '),
 }
