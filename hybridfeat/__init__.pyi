@@ -18,6 +18,7 @@ from .evaluation import evaluate_fitted as evaluate_fitted
 from .evaluation import find_duplicates as find_duplicates
 from .evaluation.plots import plot_calibration as plot_calibration
 from .evaluation.plots import plot_confusion as plot_confusion
+from .evaluation.plots import plot_heat_map as plot_heat_map
 from .evaluation.plots import plot_pca_variance as plot_pca_variance
 from .evaluation.plots import plot_roc as plot_roc
 from .evaluation.plots import plot_sigma as plot_sigma
@@ -28,6 +29,7 @@ from .fusion import SerialFusion as SerialFusion
 from .io import Slice as Slice
 from .io import read_image as read_image
 from .io import read_volume as read_volume
+from .lesion import LesionFeatures as LesionFeatures
 from .recipes import make_recipe as make_recipe
 from .texture import ContourletFeatures as ContourletFeatures
 from .texture import CurveletFeatures as CurveletFeatures

@@ -77,6 +77,17 @@ def stratified_folds(
     return [(np.setdiff1d(np.arange(len(y)), free[t]), free[t]) for _, t in parts if len(t)]
 
 
+def stratified_sample(y: np.ndarray, count: int, least: int = 100) -> np.ndarray:
+    """Choose at most ``count`` rows: ``least`` of each class first, then in proportion."""
+    order = np.random.default_rng(0).permutation(len(y))
+    rank = np.empty(len(y))
+    for label in np.unique(y):
+        members = order[y[order] == label]
+        place = np.arange(len(members))
+        rank[members] = np.where(place < least, place - least, place / len(members))
+    return np.sort(np.argsort(rank)[:count])
+
+
 def takes_groups(thing: Any, method: str = "fit") -> bool:
     """Tell whether an estimator or a splitter, or one inside it, requests groups."""
     return bool(get_routing_for_object(thing).consumes(method, ["groups"]))

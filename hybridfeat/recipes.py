@@ -9,9 +9,11 @@ from sklearn.pipeline import Pipeline
 from .classifiers import make_classifier
 from .deep import DeepFeatures
 from .fusion import HybridFeatures
+from .lesion import LesionFeatures
 
 # Each takes the network's parameters (backbone, weights) that the user chose.
 _FEATURES: dict[str, Callable[..., Any]] = {
+    "lesion": LesionFeatures,
     "hybrid": lambda **network: HybridFeatures(DeepFeatures(**network)),
     "deep": lambda **network: HybridFeatures(DeepFeatures(**network), texture="drop"),
     "texture": lambda **_: HybridFeatures("drop"),
@@ -30,7 +32,7 @@ def make_recipe(
 
     Parameters
     ----------
-    name : {"hybrid", "deep", "texture"}
+    name : {"lesion", "hybrid", "deep", "texture"}
     backbone, weights : optional
         As for ``DeepFeatures``. A recipe with no network has no use for them.
     classifier : str or estimator, optional

@@ -86,6 +86,9 @@ IMAGE_ESTIMATORS = [
     hf.ContourletFeatures(image_size=32),
     hf.TextureFeatures(image_size=32),
     hf.HeadCrop(),
+    hf.LesionFeatures(
+        "test_resnet", weights="random", image_size=32, texture_weight=0, epochs=1, n_jobs=1
+    ),
     hf.HybridFeatures(DEEP, texture=hf.DWTFeatures(image_size=32), n_components=(3, 3)),
     hf.Augmented(make_pipeline(DEEP, hf.SerialFusion(), hf.SVMClassifier()), views="mirror"),
 ]
@@ -110,6 +113,11 @@ def expected_failures(estimator):
         return {
             f"check_{name}": "It compares outputs as numbers; these are images." for name in names
         }
+    if isinstance(estimator, hf.LesionFeatures):
+        reason = "By design, fit_transform uses held-out attention and so differs from transform."
+        return dict.fromkeys(
+            ["check_transformer_general", "check_transformer_data_not_an_array"], reason
+        )
     return {}
 
 

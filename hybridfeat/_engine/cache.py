@@ -7,11 +7,13 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import psutil
 from cachetools import LRUCache
 
 from ..io._output import replacing
 
-MEMORY_BYTES = int(os.environ.get("HYBRIDFEAT_CACHE_MB", 2048)) * 2**20
+_DEFAULT_MB = min(4096, psutil.virtual_memory().total // 3 // 2**20)
+MEMORY_BYTES = int(os.environ.get("HYBRIDFEAT_CACHE_MB", _DEFAULT_MB)) * 2**20
 _ENTRY_BYTES = 512  # a key and its book-keeping
 
 _memory: LRUCache = LRUCache(MEMORY_BYTES, lambda row: row.nbytes + _ENTRY_BYTES)

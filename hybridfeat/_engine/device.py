@@ -1,8 +1,10 @@
 """Devices, arithmetic and threads. Every global setting that is changed here is restored."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,6 +55,33 @@ def computing(threads: int) -> Iterator[None]:
             torch.set_num_threads(before[0])
             for switch, precision in zip(switches, before[1], strict=True):
                 switch.fp32_precision = precision
+
+
+def in_threads(
+    work: Callable[[Any], None],
+    items: Sequence[Any],
+    workers: int,
+    stop: threading.Event | None = None,
+) -> None:
+    """Do each item in one of several threads, which share ``workers`` cores between them.
+
+    An error or Ctrl-C cancels the items not yet begun, and sets ``stop`` for those that run.
+    """
+    if len(items) <= 1 or workers == 1:
+        with computing(workers):
+            for item in items:
+                work(item)
+        return
+    each = max(1, workers // len(items))
+    with (
+        computing(each),
+        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,)) as pool,
+    ):
+        try:
+            list(pool.map(work, items))
+        finally:
+            if stop:
+                stop.set()
 
 
 @contextmanager

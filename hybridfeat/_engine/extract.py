@@ -9,7 +9,6 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -20,7 +19,7 @@ from tqdm.auto import tqdm
 from ..io import Slice
 from ..io._slice import content_keys
 from .cache import Cache
-from .device import computing, count_workers
+from .device import computing, count_workers, in_threads
 from .job import Job, built, resize
 
 
@@ -95,9 +94,9 @@ class _Table:
 def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: tqdm) -> None:
     tables = [table for table in tables if table.missing]
     sizes = {table.job.extractor.size for table in tables}
-    gpu = threading.Lock()
+    gpu, counting = threading.Lock(), threading.Lock()
 
-    def work(keys: list[str]) -> int:
+    def work(keys: list[str]) -> None:
         pixels = {}
         for key in keys:
             image = np.asarray(images[key])
@@ -109,7 +108,8 @@ def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: 
                     results = table.run(batch)
                 for key, row in zip(wanted, results, strict=True):
                     table.store(key, row, images[key])
-        return len(keys)
+        with counting:
+            bar.update(len(keys))
 
     keys = list(images)
     step = min(max(table.batch_size for table in tables), math.ceil(len(keys) / workers))
@@ -117,15 +117,4 @@ def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: 
     with computing(workers), torch.no_grad():
         for table in tables:
             built(table.job)
-    if len(chunks) == 1 or workers == 1:
-        with computing(workers):
-            for chunk in chunks:
-                bar.update(work(chunk))
-        return
-    threads = max(1, workers // len(chunks))
-    with (
-        computing(threads),
-        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,)) as pool,
-    ):
-        for count in pool.map(work, chunks):  # an error or Ctrl-C cancels the chunks not yet begun
-            bar.update(count)
+    in_threads(work, chunks, workers)

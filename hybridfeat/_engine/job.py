@@ -56,9 +56,10 @@ def built(job: Job) -> BatchFunction:
     return job.extractor.build(job.device, job.precision)
 
 
-def resize(image: np.ndarray, size: int) -> Tensor:
-    """Resample one image to (1, 1, size, size): bilinear, antialiased."""
+def resize(image: np.ndarray, size: int | tuple[int, ...]) -> Tensor:
+    """Resample one image to a square or a shape, as (1, 1, H, W): bilinear, antialiased."""
     pixels = torch.from_numpy(image)[None, None]
-    if image.shape == (size, size):
+    shape = size if isinstance(size, tuple) else (size, size)
+    if image.shape == shape:
         return pixels
-    return F.interpolate(pixels, (size, size), mode="bilinear", antialias=True)
+    return F.interpolate(pixels, shape, mode="bilinear", antialias=True)

@@ -7,6 +7,8 @@ import numpy as np
 import sklearn
 from sklearn.svm import SVC
 
+from .._splits import stratified_sample
+
 # Up to this many rows, the whole kernel matrix (800 MB at the limit) is computed at once.
 MAX_KERNEL_ROWS = 10_000
 _BLOCK_ENTRIES = 2**23
@@ -76,16 +78,8 @@ class Problem:
         return Problem(self.X[rows], self.y[rows], self.weights[rows], groups)
 
     def sample(self) -> np.ndarray:
-        """Choose rows that one kernel matrix can hold. Each class keeps 100, if it has them."""
-        if len(self.y) <= MAX_KERNEL_ROWS:
-            return np.arange(len(self.y))
-        order = np.random.default_rng(0).permutation(len(self.y))
-        rank = np.empty(len(order))
-        for label in np.unique(self.y):
-            members = order[self.y[order] == label]
-            place = np.arange(len(members))
-            rank[members] = np.where(place < 100, place - 100, place / len(members))
-        return np.sort(np.argsort(rank)[:MAX_KERNEL_ROWS])
+        """Choose rows that one kernel matrix can hold."""
+        return stratified_sample(self.y, MAX_KERNEL_ROWS)
 
 
 @dataclass(frozen=True)

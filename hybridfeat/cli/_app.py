@@ -55,19 +55,27 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path(
         "hybridfeat-demo"
     ),
-    backbone: o.Backbone = "resnet18",
+    backbone: o.Backbone = None,
     weights: o.Weights = None,
 ) -> None:
-    """Run the whole pipeline on synthetic phantoms."""
+    """Run the lesion recipe and the 1223-column hybrid on synthetic phantoms."""
     _check_out(out, "report.html")
-    data = hf.make_phantoms(random_state=0)
-    model = hf.make_recipe("hybrid", backbone=backbone, weights=weights, **_settings("auto", None))
-    print(f"Classifying synthetic phantoms with {backbone} and texture: {data}", flush=True)
-    result = hf.evaluate(model, data.images, data.target, groups=data.groups, cv=5)
-    print(
-        f"Each image became {len(result.models[0]['features'].get_feature_names_out())} features.\n"
+    data = hf.make_phantoms(24, n_slices=3, random_state=0)
+    print(f"Classifying synthetic phantoms: {data}", flush=True)
+    small = {"lesion": backbone or "dinov2", "hybrid": backbone or "resnet18"}
+    settings = _settings("auto", None)
+    models = {
+        name: hf.make_recipe(name, backbone=small[name], weights=weights, **settings)
+        for name in small
+    }
+    result = hf.compare(
+        models, data.images, data.target, groups=data.groups, cv=3, verbose=settings["verbose"]
     )
-    result.notes.append("The data is synthetic. These scores say nothing about real MRI.")
+    for name, evaluation in result.evaluations.items():
+        columns = evaluation.models[0]["features"].get_feature_names_out()
+        print(f"{name}: {len(columns)} features from {small[name]} and texture")
+        evaluation.notes.append("The data is synthetic. These scores say nothing about real MRI.")
+    print()
     _show(result, out)
 
 
@@ -124,7 +132,7 @@ def evaluate(
     data: o.Data,
     recipe: Annotated[
         list[str] | None,
-        Option(help="hybrid (the default), deep or texture. Repeat it to compare."),
+        Option(help="lesion (the default), hybrid, deep or texture. Repeat it to compare."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the report, metrics and predictions here.")
@@ -169,7 +177,7 @@ def evaluate(
         name: hf.make_recipe(
             name, backbone=backbone, weights=weights, classifier=classifier, **settings
         )
-        for name in recipe or ["hybrid"]
+        for name in recipe or ["lesion"]
     }
     result = evaluate_dataset(
         models,

@@ -15,7 +15,7 @@ from .._engine.base import IMAGE_SIZE, FrozenTransformer
 from .._engine.device import BatchFunction
 from .._engine.job import Extractor
 from ._backbone import Backbone
-from ._maps import NetworkExtractor, Taps
+from ._maps import NetworkExtractor, Taps, last_layers
 
 BACKBONE_CONSTRAINTS: dict[str, Any] = {
     "backbone": [str, nn.Module],
@@ -49,14 +49,17 @@ class _Pooled(NetworkExtractor):
             return maps.flatten(1).clone()  # the next layer may work in place
         return maps.mean((2, 3)) if self.pool == "avg" else maps.amax((2, 3))
 
+    def taps(self, device: torch.device, precision: str) -> Taps:
+        return Taps(self.backbone, self.layers or last_layers, self.reduce, device, precision)
+
     def build(self, device: torch.device, precision: str) -> BatchFunction:
-        taps = Taps(self.backbone, self.layers, self.reduce, device, precision)
+        taps = self.taps(device, precision)
         return self.at_precision(lambda images: torch.cat(taps(images), 1), device, precision)
 
 
 @cached(LRUCache(32), key=_Pooled.identity)
 def _column_names(pooled: _Pooled) -> list[str]:
-    taps = Taps(pooled.backbone, pooled.layers, pooled.reduce, torch.device("cpu"), "float32")
+    taps = pooled.taps(torch.device("cpu"), "float32")
     blocks = taps(torch.zeros(1, 1, pooled.size, pooled.size))
     model = pooled.backbone.model
     name = model.partition(".")[0] if isinstance(model, str) else type(model).__name__.lower()

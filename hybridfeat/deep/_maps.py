@@ -24,23 +24,31 @@ class _Finished(Exception):
     """Ends a forward pass once every wanted map is taken."""
 
 
+def last_layers(network: nn.Module) -> tuple[str, ...]:
+    """Choose a chain's last two blocks, or any other network's last map."""
+    return tuple(dict(network.named_children()))[-2:] if isinstance(network, Chain) else (OUTPUT,)
+
+
 class Taps:
     """A function from grey images to what ``reduce`` makes of each wanted layer's output.
 
+    ``layers`` are names, or a function that chooses them in the loaded network.
     ``reduce`` gets a map (n, C, h, w) or a vector (n, C), and the class token if there is one.
     """
 
     def __init__(
         self,
         backbone: Backbone,
-        layers: tuple[str, ...] | None,
+        layers: tuple[str, ...] | Callable[[nn.Module], tuple[str, ...]],
         reduce: Callable[[Tensor, Tensor | None], Tensor],
         device: torch.device,
         precision: str,
     ) -> None:
-        network = backbone.load(dense=any(name.startswith("fc") for name in layers or ()))
+        network = backbone.load(
+            dense=not callable(layers) and any(n.startswith("fc") for n in layers)
+        )
         blocks = [name for name, _ in network.named_children()]
-        self.layers = layers or (tuple(blocks[-2:]) if isinstance(network, Chain) else (OUTPUT,))
+        self.layers = layers(network) if callable(layers) else layers
         known = {OUTPUT, *dict(network.named_modules())}
         if unknown := [name for name in self.layers if name not in known]:
             dense = ["fc6", "fc7"] if isinstance(network, Chain) else []

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.base import clone
 
+from . import plots
 from ._metrics import confidence_bins
 from ._text import plain
 
@@ -35,6 +36,7 @@ def render_report(evaluations: dict[str, "Evaluation"], tables: list[pd.DataFram
             "evaluation": e,
             "plots": _plots(e) if e._clean.any() else [],
             "errors": _errors(e),
+            "heat_maps": _heat_maps(e),
             "estimator": _describe(e.models[0]),
         }
         for name, e in evaluations.items()
@@ -64,8 +66,6 @@ def _embedded(kind: str, save: Callable[[io.BytesIO], Any]) -> str:
 
 
 def _plots(e: "Evaluation") -> list[tuple[str, str]]:
-    from . import plots
-
     o = e._outcomes
     wanted: dict[Callable[..., Any], Any] = {
         plots.plot_confusion: True,
@@ -89,17 +89,36 @@ def _picture(pixels: np.ndarray) -> str:
     return _embedded("jpeg", lambda file: picture.save(file, "JPEG", quality=85))
 
 
-def _errors(e: "Evaluation") -> list[dict[str, Any]]:
-    """The most confident errors, one per patient."""
+def _scored(e: "Evaluation") -> pd.DataFrame:
     table = e.predictions[e._clean]
     confidence = confidence_bins(e._outcomes)[0] if e._outcomes.are_probabilities else np.nan
-    table = table.assign(confidence=confidence, row=table.index)[
-        table["true"] != table["predicted"]
-    ]
-    table = table.sort_values("confidence", ascending=False, kind="stable").drop_duplicates("group")
-    errors = table.head(_GALLERY).to_dict("records")
-    for error in errors:
-        image = e._study.images[error["row"]] if e._study.images else None
-        error["name"] = image.name if image and image.path else f"row {error['row']}"
-        error["picture"] = image and _picture(np.asarray(image))
-    return errors
+    return table.assign(confidence=confidence, row=table.index)
+
+
+def _errors(e: "Evaluation") -> list[dict[str, Any]]:
+    """The most confident errors, one per patient."""
+    table = _scored(e).query("true != predicted")
+    table = table.sort_values("confidence", ascending=False, kind="stable")
+    return _cards(e, table.drop_duplicates("group"), heat=False)
+
+
+def _heat_maps(e: "Evaluation") -> list[dict[str, Any]]:
+    """Held-out images drawn at random, the classes in turn, if the model can locate."""
+    if not e._study.images or next(plots.fitted_parts(e, "heads_"), None) is None:
+        return []
+    table = _scored(e).sample(frac=1, random_state=0).drop_duplicates(["group", "true"])
+    return _cards(e, table.iloc[table.groupby("true").cumcount().argsort(kind="stable")], heat=True)
+
+
+def _cards(e: "Evaluation", table: pd.DataFrame, heat: bool) -> list[dict[str, Any]]:
+    cards = table.head(_GALLERY).to_dict("records")
+    for card in cards:
+        image = e._study.images[card["row"]] if e._study.images else None
+        card["name"] = image.name if image and image.path else f"row {card['row']}"
+        if image:
+            pixels = np.asarray(image)
+            locator = next(plots.fitted_parts(e.models[card["fold"]], "heads_"), None)
+            if heat and locator:
+                pixels = plots.overlay(pixels, locator.locate([image])[0])
+            card["picture"] = _picture(pixels)
+    return cards

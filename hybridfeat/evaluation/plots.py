@@ -46,6 +46,8 @@ def fitted_parts(thing: Any, attribute: str) -> Iterator[Any]:
             getattr(thing, name, None)
             for name in ("models", "best_estimator_", "estimator_", "fusion_")
         ]
+        parts = getattr(thing, "transformers_", {})  # a dict, or ColumnTransformer's triples
+        inner += list(parts.values()) if isinstance(parts, dict) else [part[1] for part in parts]
         yield from fitted_parts(
             [*inner, *(step for _, step in getattr(thing, "steps", ()))], attribute
         )
@@ -140,6 +142,27 @@ def plot_pca_variance(fitted: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(np.arange(1, len(ratios) + 1), ratios.cumsum(), label=name)
     ax.legend(loc="lower right")
     return ax
+
+
+def plot_heat_map(image: Any, heat: np.ndarray, *, ax: Axes | None = None) -> Axes:
+    """Plot one of ``locate``'s heat maps over its image, and the outline of the image's mask."""
+    (image,) = as_slices([image])
+    ax = _axes(ax)
+    ax.imshow(overlay(np.asarray(image), heat))
+    if (mask := image.mask) is not None and mask.any():
+        ax.contour(mask, [0.5], colors="cyan", linewidths=0.8)
+    ax.set_axis_off()
+    return ax
+
+
+def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """Tint a grey image orange where the heat is high. Gives RGB in [0, 1]."""
+    if np.ndim(heat) != 2:
+        raise ValueError(f"heat has the shape {np.shape(heat)}. Pass one map, as in locate(X)[0].")
+    tint = (
+        0.6 * resize(np.array(heat, np.float32), pixels.shape)[0, 0].numpy().clip(0, 1)[..., None]
+    )
+    return (1 - tint) * pixels[..., None] + tint * np.array([1, 0.35, 0])
 
 
 def plot_subbands(image: Any, *, transform: str = "curvelet", ax: Axes | None = None) -> Axes:

@@ -153,11 +153,7 @@ class Slice:
         return normalise(self.stored(), self.name)
 
     def _framed(self, values: np.ndarray, image: np.ndarray) -> np.ndarray:
-        if self.crop:
-            values = cut(values, head_box(image))
-        return np.ascontiguousarray(
-            np.rot90(values[:, ::-1] if self.view >= 4 else values, self.view)
-        )
+        return turn(cut(values, head_box(image)) if self.crop else values, self.view)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         image = self._whole()
@@ -178,6 +174,11 @@ class Slice:
 
     def __repr__(self) -> str:
         return f"Slice({self.name})"
+
+
+def turn(values: np.ndarray, view: int) -> np.ndarray:
+    """Give one of the eight views of an array."""
+    return np.rot90(values[:, ::-1] if view >= 4 else values, view).copy() if view else values
 
 
 def content_keys(slices: Iterable[Slice]) -> list[str]:

@@ -1,0 +1,131 @@
+"""The attention head, and its training on frozen maps."""
+
+import math
+import threading
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+FINE = 2  # the head scores FINE x FINE points in each cell of the map
+CHANNELS = 256  # the most that the projection keeps
+
+_HIDDEN = 64
+_BATCH = 16
+_RATE = 4e-3
+_DROPOUT = 0.2
+_EPOCHS, _FEWEST_STEPS = 10, 150
+_OUTLINE_WEIGHT, _FOCUS_WEIGHT = 10.0, 0.5
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Standardises the maps' channels and keeps their main axes, half whitened.
+
+    This makes each training step cheap, and the maps small enough to hold.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    @classmethod
+    def fit(cls, maps: Tensor) -> Self:
+        patches = maps.flatten(0, -2).float()
+        mean, spread = patches.mean(0), patches.std(0, correction=0)
+        scale = torch.where(spread > 0, 1 / spread.clamp_min(1e-2 * spread.mean()), 0)
+        patches = (patches - mean) * scale
+        variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).double())
+        variances = variances[-CHANNELS:].clamp_min(1e-3)
+        gains = variances**-0.25 / variances.sqrt().mean().sqrt()
+        weight = scale[:, None] * (axes[:, -CHANNELS:] * gains).float()
+        return cls(weight, -mean @ weight)
+
+    def __call__(self, maps: Tensor) -> Tensor:
+        return F.linear(maps.float(), self.weight.T.to(maps.device), self.bias.to(maps.device))
+
+
+class Head(nn.Module):
+    """Scores each place of a map, and classifies what the scores' softmax pools."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.embed = nn.Linear(channels, _HIDDEN)
+        self.context = nn.Sequential(
+            nn.Conv2d(_HIDDEN, _HIDDEN, 3, padding=1, groups=_HIDDEN),
+            nn.GELU(),
+            nn.Conv2d(_HIDDEN, _HIDDEN, 1),
+        )
+        self.score = nn.Linear(_HIDDEN, FINE**2)
+        self.classify = nn.Linear(_HIDDEN, classes)
+        nn.init.constant_(self.score.bias, -3)  # few places are lesion
+
+    def forward(self, maps: Tensor, kept: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+        """Give the scores (n, FINE g, FINE g) and the class logits. ``kept`` is dropout."""
+        x = F.gelu(F.linear(maps, self.embed.weight * kept, self.embed.bias))
+        x = x + self.context(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        scores = F.pixel_shuffle(self.score(x).permute(0, 3, 1, 2), FINE)[:, 0]
+        return scores, self.classify((attention(scores)[..., None] * x).sum((1, 2)))
+
+
+def attention(scores: Tensor) -> Tensor:
+    """Turn scores into weights on the map's grid, which add up to 1."""
+    return F.avg_pool2d(scores.flatten(1).softmax(1).view_as(scores), FINE, divisor_override=1)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    maps: Tensor  # (n, views, g, g, C), projected
+    labels: Tensor
+    masks: Tensor  # (n, FINE g, FINE g), NaN for an image that has none
+
+
+def _mask_loss(scores: Tensor, masks: Tensor) -> Tensor:
+    """Each score should say whether its place is lesion, and attention should lie on the lesion."""
+    known = masks.isfinite()
+    masks = masks.nan_to_num().flatten(1)
+    outline = F.binary_cross_entropy_with_logits(scores.flatten(1), masks, known.flatten(1).float())
+    focus = F.cross_entropy(scores.flatten(1), F.normalize(masks, p=1))
+    return _OUTLINE_WEIGHT * outline + _FOCUS_WEIGHT * focus
+
+
+def train_head(
+    head: Head,
+    data: TrainingSet,
+    rows: Tensor,
+    epochs: int | None,
+    seed: int,
+    device: torch.device,
+    stop: threading.Event,
+) -> None:
+    """Train in place on some rows. The batches take the views in turn."""
+    random = torch.Generator().manual_seed(seed)
+    per_epoch = math.ceil(len(rows) / _BATCH)
+    epochs = epochs or max(_EPOCHS, math.ceil(_FEWEST_STEPS / per_epoch))
+    batches = [
+        b
+        for _ in range(epochs)
+        for b in rows[torch.randperm(len(rows), generator=random)].split(_BATCH)
+    ]
+    optimiser = torch.optim.AdamW(head.to(device).parameters(), weight_decay=0.05, fused=True)
+    for step, batch in enumerate(batches):
+        if stop.is_set():
+            return
+        done = (step + 0.5) / len(batches)  # the rate rises for a fifth of the way, then falls
+        optimiser.param_groups[0]["lr"] = (
+            _RATE * math.sin(math.pi / 2 * min(done / 0.2, (1 - done) / 0.8)) ** 2
+        )
+        view = step % data.maps.shape[1]
+        maps, masks = (
+            data.maps[:, view].index_select(0, batch).to(device),
+            data.masks[batch].to(device),
+        )
+        kept = (torch.rand(maps.shape[-1], generator=random) > _DROPOUT) / (1 - _DROPOUT)
+        with torch.enable_grad():
+            scores, logits = head(maps.float(), kept.to(device))
+            loss = F.cross_entropy(logits, data.labels[batch].to(device), label_smoothing=0.05)
+            (loss + _mask_loss(scores, masks.flip(2) if view else masks)).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    head.cpu().requires_grad_(False)

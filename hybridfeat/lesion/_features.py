@@ -1,0 +1,311 @@
+"""``LesionFeatures``: features pooled where a learned attention looks."""
+
+import copy
+import os
+import statistics
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+from torch.nn import functional as F
+from tqdm.auto import tqdm
+
+from .._engine.base import COUNT, ImageTransformer
+from .._engine.device import computing, count_workers, in_threads, seeded
+from .._engine.extract import extract
+from .._engine.job import Job, resize
+from .._splits import check_labels, stratified_folds, stratified_sample
+from ..deep._backbone import Backbone
+from ..deep._features import BACKBONE_CONSTRAINTS, layer_names
+from ..io import Slice, as_slices
+from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, attention, train_head
+from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells, mask_grids
+from ._heat import heat_map
+
+TRAINING_BYTES = 2**30  # of projected maps; past it, the heads train on a sample of the images
+_HEADS = 4
+_PROJECTION_IMAGES = 128
+_CHUNK = 128  # images whose maps are in hand at once, at 224 pixels
+_SHARE = Interval(Real, 0, None, closed="left")
+
+
+class LesionFeatures(ImageTransformer):
+    """Frozen deep and texture features, pooled where a small learned attention finds the lesion.
+
+    ``fit`` trains four attention heads, each on three quarters of the patients, from the labels
+    and from the masks of those images that have one. ``transform`` and ``locate`` average the
+    heads and read the image alone. ``fit_transform`` gives each training image the attention of
+    the head that did not see its patient, so a classifier after it is tuned and calibrated on
+    features like those it will meet. It therefore differs from ``fit`` followed by ``transform``.
+
+    The columns are standardised to a total variance of 1, ready for ``SVMClassifier``.
+
+    Parameters
+    ----------
+    backbone, weights, image_size
+        As for ``DeepFeatures``.
+    layers : str or list of str, optional
+        The maps to use. By default two from the middle of the network; for VGG, blocks 4 and 5.
+    global_weight, texture_weight : float
+        The variance of the whole-image means, and of the 199 texture statistics under the
+        attention, relative to that of the attention-pooled maps. 0 leaves the block out.
+    use_masks : bool
+        Whether ``fit`` reads the masks that training images carry.
+    crop : bool
+        Whether to look only at the square around the head.
+    mirror : bool
+        Whether to average over the image and its left-right flip, at twice the cost.
+    epochs : int, optional
+        By default 10, or more where that would be under 150 steps.
+    random_state : int, optional
+        Seeds the heads, and ``weights="random"``.
+    device, precision, batch_size, cache, n_jobs, verbose
+        The settings that all image estimators share.
+
+    Attributes
+    ----------
+    heads_ : list of torch modules
+    n_masks_ : int
+        The training images whose masks were used.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ImageTransformer._parameter_constraints,
+        **BACKBONE_CONSTRAINTS,
+        "global_weight": [_SHARE],
+        "texture_weight": [_SHARE],
+        "use_masks": ["boolean"],
+        "crop": ["boolean"],
+        "mirror": ["boolean"],
+        "epochs": [COUNT, None],
+    }
+
+    def __init__(
+        self,
+        backbone: str | nn.Module = "dinov2",
+        *,
+        weights: str | os.PathLike[str] = "pretrained",
+        layers: str | Sequence[str] | None = None,
+        image_size: int | None = None,
+        global_weight: float = 0.25,
+        texture_weight: float = 0.1,
+        use_masks: bool = True,
+        crop: bool = True,
+        mirror: bool = True,
+        epochs: int | None = None,
+        random_state: int | None = 0,
+        device: str = "auto",
+        precision: str = "auto",
+        batch_size: int | str = "auto",
+        cache: bool | str | os.PathLike[str] = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
+            cache=cache,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.backbone = backbone
+        self.weights = weights
+        self.layers = layers
+        self.image_size = image_size
+        self.global_weight = global_weight
+        self.texture_weight = texture_weight
+        self.use_masks = use_masks
+        self.crop = crop
+        self.mirror = mirror
+        self.epochs = epochs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn where to look. ``groups`` keeps a patient within one head's held-out quarter."""
+        self._fit(X, y, groups)
+        return self
+
+    def fit_transform(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
+        """Fit, and give each image's features under an attention that did not learn from it."""
+        return self._fit(X, y, groups)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the attention-pooled, the whole-image and the texture columns."""
+        check_is_fitted(self)
+        return (self._describe(self._framed(X)) - self.mean_) * self.gain_
+
+    def locate(self, X: Any) -> np.ndarray:
+        """Give heat maps (n, H, W) in [0, 1], each over its whole image.
+
+        After training with masks, a value estimates the chance of lesion. Otherwise it is the
+        attention relative to its peak. Where the images differ in size, every map is stretched
+        to the most common one.
+        """
+        check_is_fitted(self)
+        slices = as_slices(X)
+        grids: dict[int, np.ndarray] = {}
+        for rows, scores, _ in self._looks(self._framed(slices), self._jobs()[:1]):
+            mean = scores.mean(0)
+            heat = mean.sigmoid() if self.n_masks_ else (mean - mean.amax((1, 2), True)).exp()
+            grids |= dict(zip(rows, heat.cpu().numpy(), strict=True))
+        maps = [heat_map(grids[row], image, self.crop) for row, image in enumerate(slices)]
+        shape = statistics.mode(heat.shape for heat in maps)
+        return np.stack([resize(heat, shape)[0, 0].numpy().clip(0, 1) for heat in maps])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Give the names ``lesion_0``, ..., ``global_0``, ..., ``lesion_<texture column>``."""
+        check_is_fitted(self)
+        return np.array([name for names, _ in self._blocks() for name in names], object)
+
+    def _blocks(self) -> list[tuple[list[str], float]]:
+        channels = range(len(self.projection_.weight))
+        blocks = [
+            ([f"lesion_{i}" for i in channels], 1.0),
+            ([f"global_{i}" for i in channels], self.global_weight),
+            ([f"lesion_{name}" for name in TEXTURE.columns], self.texture_weight),
+        ]
+        return [block for block in blocks if block[1]]
+
+    def _framed(self, X: Any) -> list[Slice]:
+        return [replace(image, crop=image.crop or bool(self.crop)) for image in as_slices(X)]
+
+    def _jobs(self) -> list[Job]:
+        self._validate_params()
+        backbone = Backbone.find(
+            self.backbone, self.weights, self.random_state or 0, self.image_size
+        )
+        maps = PatchMaps(backbone, layer_names(self.layers), bool(self.mirror))
+        return [self._job(maps), *([self._job(TextureCells())] if self.texture_weight else [])]
+
+    def _frozen(
+        self, slices: list[Slice], jobs: list[Job]
+    ) -> Iterator[tuple[list[int], list[Tensor]]]:
+        """Give the jobs' results a few images at a time, with their rows."""
+        order = sorted(range(len(slices)), key=lambda row: slices[row].files[:1])
+        step = max(1, _CHUNK * 224**2 // max(224, jobs[0].extractor.size) ** 2)
+        with tqdm(total=len(slices), unit="image", disable=not self.verbose, leave=False) as bar:
+            for start in range(0, len(order), step):
+                rows = order[start : start + step]
+                tables = extract([slices[row] for row in rows], jobs, n_jobs=self.n_jobs)
+                size = 2 * jobs[0].batch_size
+                for i in range(0, len(rows), size):
+                    yield (
+                        rows[i : i + size],
+                        [torch.from_numpy(t[i : i + size]).to(jobs[0].device) for t in tables],
+                    )
+                bar.update(len(rows))
+
+    def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
+        jobs, slices = self._jobs(), self._framed(X)
+        classes, labels = np.unique(check_labels(y, len(slices)), return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("y has 1 class; attention is learned from at least two.")
+        splits = stratified_folds(labels, groups, _HEADS) or [
+            (np.arange(len(labels)), np.arange(0))
+        ]
+        with computing(count_workers(self.n_jobs)):
+            sample, data = self._training_set(slices, labels, jobs)
+        self._train(
+            data, [np.flatnonzero(np.isin(sample, fit)) for fit, _ in splits], jobs[0].device
+        )
+        del data
+        trust = np.ones((len(splits), len(slices)), np.float32)
+        for head, (_, held) in enumerate(splits):
+            trust[:, held] = np.arange(len(splits))[:, None] == head
+        table = self._describe(slices, torch.from_numpy(trust))
+        self._learn_scale(table)
+        return (table - self.mean_) * self.gain_
+
+    def _training_set(
+        self, slices: list[Slice], labels: np.ndarray, jobs: list[Job]
+    ) -> tuple[np.ndarray, TrainingSet]:
+        """Fit the projection, and project as many images as the heads may hold."""
+        few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
+        maps = torch.cat([tables[0][:, :1].cpu() for _, tables in self._frozen(few, jobs)])
+        self.projection_ = Projection.fit(maps)
+        shape = (1 + self.mirror, *maps.shape[2:4], min(CHANNELS, maps.shape[4]))
+        sample = stratified_sample(labels, max(1, TRAINING_BYTES // (2 * int(np.prod(shape)))))
+        chosen = [slices[row] if self.use_masks else slices[row].without_mask() for row in sample]
+        masks = mask_grids(chosen, FINE * shape[1], jobs[0], count_workers(self.n_jobs))
+        self.n_masks_ = int(masks[:, 0, 0].isfinite().sum())
+        projected = torch.empty(len(sample), *shape, dtype=torch.float16)
+        for rows, tables in self._frozen(chosen, jobs):
+            projected[rows] = self.projection_(tables[0]).half().cpu()
+        return sample, TrainingSet(projected, torch.from_numpy(labels[sample]), masks)
+
+    def _train(self, data: TrainingSet, shares: list[np.ndarray], device: torch.device) -> None:
+        seed = int(check_random_state(self.random_state).randint(2**30))
+        with seeded(seed):
+            heads = [Head(data.maps.shape[-1], int(data.labels.max()) + 1) for _ in shares]
+        stop = threading.Event()
+
+        def train(i: int) -> None:
+            train_head(
+                heads[i], data, torch.from_numpy(shares[i]), self.epochs, seed + i, device, stop
+            )
+
+        in_threads(train, range(len(heads)), count_workers(self.n_jobs), stop)
+        self.heads_ = heads
+
+    def _looks(
+        self, slices: list[Slice], jobs: list[Job]
+    ) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
+        """Give rows, each head's scores averaged over the views, and the frozen results."""
+        heads = [copy.deepcopy(head).to(jobs[0].device) for head in self.heads_]
+        for rows, (maps, *cells) in self._frozen(slices, jobs):
+            maps = maps.float()
+            projected = self.projection_(maps).flatten(0, 1)
+            scores = torch.stack([head(projected)[0] for head in heads]).unflatten(
+                1, maps.shape[:2]
+            )
+            yield (
+                rows,
+                (scores[:, :, 0] + scores[:, :, -1].flip(3)) / 2
+                if self.mirror
+                else scores[:, :, 0],
+                [maps, *cells],
+            )
+
+    def _describe(self, slices: list[Slice], trust: Tensor | None = None) -> np.ndarray:
+        """Pool under the heads' mean attention. ``trust`` (heads, n) says which heads count."""
+        table = np.empty((len(slices), sum(len(names) for names, _ in self._blocks())), np.float32)
+        with computing(count_workers(self.n_jobs)):
+            for rows, scores, (maps, *cells) in self._looks(slices, self._jobs()):
+                each = torch.stack([attention(head_scores) for head_scores in scores])
+                if trust is not None:
+                    each = each * trust[:, rows, None, None].to(each)
+                weights = F.normalize(each.sum(0), p=1, dim=(1, 2))  # type: ignore[arg-type]
+                by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
+                blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
+                blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
+                if cells:
+                    coarse = F.interpolate(
+                        weights[:, None], TEXTURE_GRID, mode="bilinear", antialias=True
+                    )
+                    blocks.append(TEXTURE.features(cells[0], coarse[:, 0]))
+                table[rows] = torch.cat(blocks, 1).cpu().numpy()
+        return table
+
+    def _learn_scale(self, table: np.ndarray) -> None:
+        mean, spread = table.mean(0, np.float64), table.std(0, np.float64)
+        varies = spread > 1e-5 * np.abs(mean)
+        shares = varies * np.concatenate(
+            [np.full(len(names), weight / len(names)) for names, weight in self._blocks()]
+        )
+        gain = np.sqrt(shares / (shares.sum() or 1)) / np.where(varies, spread, 1)
+        self.mean_, self.gain_ = mean.astype(np.float32), gain.astype(np.float32)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
