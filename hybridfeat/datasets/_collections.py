@@ -7,6 +7,7 @@ import os
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import PurePath
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..io._errors import reading
 from ..io._files import kind_of, stem_of
 from ..io._pictures import read_mat
 from ._dataset import Row
-from ._names import some
+from ._names import some, split_of
 from ._rows import Reader, sequence_name
 
 _BRATS = re.compile(r"(?i)(.+)[_-](flair|t1ce|t1c|t1gd|t1n|t1|t2f|t2w|t2|seg)")
@@ -27,17 +28,24 @@ _LGG_CHANNELS = {"t1": 0, "flair": 1, "t1c": 2}
 _FIGSHARE_LABELS = {1: "meningioma", 2: "glioma", 3: "pituitary"}
 
 
+def _in_classes(cases: Iterable[str]) -> bool:
+    """Tell whether the user has sorted these case folders into classes of their own."""
+    parents = {PurePath(case).parent.name for case in cases}
+    return len({p for p in parents if p.upper() not in ("HGG", "LGG") and not split_of(p)}) > 1
+
+
 def brats_rows(files: list[str], reader: Reader) -> list[Row]:
     """One folder per case, with a volume per sequence and perhaps a segmentation."""
     cases: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for file in (file for file in files if kind_of(file) in ("nifti", "itk")):
+    volumes = [file for file in files if kind_of(file) in ("nifti", "itk")]
+    for file in volumes:
         folder, stem = PurePath(file).parent, stem_of(file)
         if old := _BRATS_2015.fullmatch(stem):
             folder = folder.parent if folder.name.startswith("VSD.") else folder
             name, sequence = folder.name, old[1] or "seg"
         elif new := _BRATS.fullmatch(stem):
             name, sequence = new[1], new[2]
-        elif re.fullmatch(r"(?i).*_segm", stem):  # one case of 2020 is named so
+        elif stem.lower().endswith("_segm") and "brats" in folder.name.lower():  # a case of 2020
             name, sequence = folder.name, "seg"
         else:
             continue
@@ -48,9 +56,14 @@ def brats_rows(files: list[str], reader: Reader) -> list[Row]:
         for (folder, name), case in cases.items()
         if "brats" in name.lower() or name == os.path.basename(folder)
     }
-    named = any("brats" in name.lower() or "seg" in case for (_, name), case in cases.items())
-    if not named:
+    masked = any("seg" in case for case in cases.values()) and not _in_classes(f for f, _ in cases)
+    if not (masked or any("brats" in name.lower() for _, name in cases)):
         return []
+    used = {file for case in cases.values() for file in case.values()}
+    if others := [file for file in volumes if file not in used]:
+        warnings.warn(
+            f"Left out volumes that belong to no BraTS case: {some(others)}.", stacklevel=3
+        )
     wanted = sequence_name(str(reader.modality or "flair"))
     if lacking := [
         name for (_, name), case in cases.items() if wanted not in case or wanted == "seg"
@@ -84,7 +97,7 @@ def lgg_rows(files: list[str], reader: Reader) -> list[Row]:
         patient = os.path.basename(os.path.dirname(file))
         if patient.startswith("TCGA_") and stem_of(file).startswith(patient):
             found.setdefault((patient, stem_of(file)), file)
-    if not found:
+    if not found or _in_classes(map(os.path.dirname, tiffs)):
         return []
     if len(found) < len(tiffs):  # the Kaggle archive holds the whole collection twice
         warnings.warn(
@@ -123,12 +136,16 @@ def figshare_rows(files: list[str], reader: Reader) -> list[Row]:
         row = {
             "image": Slice(file).with_mask(file),
             "label": _FIGSHARE_LABELS[code],
-            "patient": "".join(map(chr, read_mat(file, "PID").ravel())),
+            "patient": figshare_patient(file),
         }
         if stem.isdecimal() and 1 <= int(stem) <= len(folds):
             row["fold"] = folds[int(stem) - 1]
         rows.append(row)
     return rows
+
+
+def figshare_patient(file: str) -> str:
+    return "".join(map(chr, read_mat(file, "PID").ravel()))
 
 
 def _read_folds(path: str) -> list[int]:

@@ -10,9 +10,9 @@ from ..io._slice import PathLike
 from ..io._volumes import check_plane
 from ._collections import brats_rows, figshare_rows, lgg_rows
 from ._dataset import Dataset, Row, from_rows
-from ._folders import folder_rows
+from ._folders import folder_rows, place_of
 from ._manifest import manifest_rows
-from ._names import some
+from ._names import some, split_of
 from ._rows import Reader
 
 
@@ -57,8 +57,9 @@ def load_dataset(
 
 
 def _rows(path: str, reader: Reader) -> list[Row]:
-    if os.path.isfile(manifest := os.path.join(path, "manifest.csv")):
-        path = manifest
+    for name in sorted(os.listdir(path), reverse=True) if os.path.isdir(path) else ():
+        if name.lower() == "manifest.csv":
+            return manifest_rows(os.path.join(path, name), reader)
     if path.lower().endswith((".csv", ".tsv", ".txt")) and os.path.isfile(path):
         return manifest_rows(path, reader)
     root, files = (
@@ -69,8 +70,10 @@ def _rows(path: str, reader: Reader) -> list[Row]:
         (brats_rows(files, reader) if root == path else [])
         or lgg_rows(files, reader)
         or figshare_rows(files, reader)
-        or folder_rows(root, files, reader)
     )
+    for row in rows:
+        row["split"] = next(filter(None, map(split_of, place_of(row["image"].path, root))), None)
+    rows = rows or folder_rows(root, files, reader)
     if not rows:
         endings = Counter(os.path.splitext(f)[1] or "no ending" for f in files if not kind_of(f))
         found = some([f"{count} x {ending}" for ending, count in endings.most_common()])

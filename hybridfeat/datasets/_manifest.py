@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..io._dicom import find_series
+from ..io import Slice
+from ..io._dicom import Series, find_series
 from ..io._files import kind_of, list_files
+from ._collections import figshare_patient
 from ._dataset import Row
 from ._names import some
-from ._rows import Reader
+from ._rows import Reader, owner_and_sequence
 
 _KNOWN = {"path", "label", "patient", "mask", "slice", "split", "fold"}
 _PATIENT = re.compile(r"(patient|subject)[ _-]?(id)?|pid")
@@ -33,9 +35,14 @@ def manifest_rows(path: str, reader: Reader) -> list[Row]:
                 record[column] = _locate(os.path.dirname(path), record[column])
     if problems := _problems(records):
         raise ValueError(f"{path}: {'; '.join(problems)}. The header is row 1.")
+    series = {line: _series_of(record["path"]) for line, record in records.items()}
+    wanted = set(reader.wanted([one for found in series.values() for one in found]))
     rows = []
     for line, cells in zip(records, _typed(records), strict=True):
-        found = _record_rows(records[line], reader)
+        own = [one for one in series[line] if one in wanted]
+        if series[line] and not own:  # of another modality
+            continue
+        found = _record_rows(records[line], own, reader)
         if not found:
             raise ValueError(f"{path}: row {line} names no image: check its path and its slice.")
         rows += [row | cells for row in found]
@@ -131,15 +138,31 @@ def _typed(records: Records) -> list[Row]:
     return table.to_dict("records")
 
 
-def _record_rows(record: dict[str, str], reader: Reader) -> list[Row]:
+def _series_of(path: str) -> list[Series]:
+    return find_series(list_files(path) if os.path.isdir(path) else [path])
+
+
+def _record_rows(record: dict[str, str], series: list[Series], reader: Reader) -> list[Row]:
     path, mask = record["path"], record.get("mask") or None
-    if os.path.isdir(path) or kind_of(path) == "dicom":
-        files = list_files(path) if os.path.isdir(path) else [path]
-        series = reader.wanted(find_series(file for file in files if kind_of(file) == "dicom"))
-        rows = [row for one in series for row in reader.series_rows(one, mask)]
+    if series or os.path.isdir(path):
+        rows = [
+            {"patient": row["study"]} | row
+            for one in series
+            for row in reader.series_rows(one, mask)
+        ]
     else:
-        images = reader.slices((path,), mask, reader.channel())
-        rows = [{"image": s} if s.index is None else {"image": s, "patient": path} for s in images]
+        rows = [{"image": image} for image in reader.slices((path,), mask, reader.channel())]
+        if "patient" not in record and (patient := _implied_patient(rows[0]["image"])):
+            rows = [row | {"patient": patient} for row in rows]
     if record.get("slice") and rows and rows[0]["image"].index is not None:
-        rows = [row for row in rows if str(row["image"].index) == record["slice"]]
+        rows = [
+            row for row in rows if str(row["image"].index) == record["slice"].removesuffix(".0")
+        ]
     return rows if "label" in record else [row | reader.label_by_mask(row["image"]) for row in rows]
+
+
+def _implied_patient(image: Slice) -> str | None:
+    (file,) = image.files
+    if image.index is not None:
+        return os.path.join(os.path.dirname(file), owner_and_sequence(file)[0])
+    return figshare_patient(file) if kind_of(file) == "mat" else None

@@ -1,15 +1,17 @@
 """One file or series becomes rows, whichever layout listed it."""
 
+import re
+import warnings
 from dataclasses import dataclass
 
 from ..io import Slice
 from ..io._dicom import Series
 from ..io._errors import ImageError
-from ..io._files import kind_of
+from ..io._files import kind_of, stem_of
 from ..io._slice import volume_slices
 from ..io._volumes import Files, read_header
 from ._dataset import Row
-from ._names import NORMAL, TUMOR
+from ._names import NORMAL, TUMOR, some
 
 _SEQUENCES = {"t1ce": "t1c", "t1gd": "t1c", "t2f": "flair", "t2w": "t2", "t1n": "t1"}
 
@@ -17,6 +19,13 @@ _SEQUENCES = {"t1ce": "t1c", "t1gd": "t1c", "t2f": "flair", "t2w": "t2", "t1n": 
 def sequence_name(name: str) -> str:
     """Give "flair", "t2", "t1c" or "t1" for the names that BraTS has used for them."""
     return _SEQUENCES.get(name.lower(), name.lower())
+
+
+def owner_and_sequence(path: str) -> tuple[str, str]:
+    """Split a name such as ``p1_flair.nii``. Either part may be empty."""
+    stem = stem_of(path)
+    found = re.search(r"(?i)(?:^|[_-])(flair|t[12][a-z]{0,2})$", stem)
+    return (stem[: found.start()], sequence_name(found[1])) if found else (stem, "")
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,10 @@ class Reader:
             return images
         if len(images) == 1 and kind_of(mask) == "picture":
             return [images[0].with_mask(mask)]
-        shape, mask_shape = (read_header(f).canonical_shape() for f in (files, (mask,)))
-        if shape != mask_shape:
+        if not read_header(files).agrees_with(read_header((mask,))):
             raise ImageError(
-                f"The mask {mask} is {mask_shape}, but its volume {files[0]} is {shape}. "
-                "Resample the mask to the volume's grid."
+                f"The mask {mask} and its volume {files[0]} differ in shape, or in direction and "
+                "place. Save the mask on the volume's grid, with the volume's affine."
             )
         return [image.with_mask(Slice(mask, image.index, self.plane)) for image in images]
 
@@ -59,7 +67,8 @@ class Reader:
         return [
             {
                 "image": image,
-                "patient": series.patient or image.path,
+                **({"patient": series.patient} if series.patient else {}),
+                "study": series.study or image.path,
                 "series": series.uid,
                 "description": series.description,
             }
@@ -75,6 +84,11 @@ class Reader:
             raise ValueError(
                 f"No DICOM series is described as modality={self.modality!r}. Choose one of "
                 f"{sorted({one.description for one in series})}."
+            )
+        if lost := sorted({one.patient for one in series} - {one.patient for one in kept}):
+            warnings.warn(
+                f"Left out patients with no series described as {self.modality!r}: {some(lost)}.",
+                stacklevel=2,
             )
         return kept
 

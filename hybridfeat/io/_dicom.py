@@ -1,15 +1,20 @@
 """DICOM files are sorted into series."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ._errors import reading
+from ._errors import ImageError, reading
+from ._files import kind_of
 from ._volumes import Files, itk_reader
 
+_NOBODY = re.compile(r"(?i)anon(ymous|ymi[sz]ed)?|unknown|none|n/?a")
+# The classes of presentation states, raw data, reports, documents and radiotherapy plans.
+_NO_PIXELS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(11\.|66|88\.|104\.|481\.[2-9])")
 _TAGS = {
     "series": "0020|000e",
     "study": "0020|000d",
@@ -26,14 +31,15 @@ class Series:
 
     files: Files
     uid: str
-    patient: str  # the study's id where the patient's is blank
+    patient: str  # empty where the id is blank or a placeholder
+    study: str
     description: str
 
 
 def find_series(paths: Iterable[str]) -> list[Series]:
-    """Group files by folder, series, echo, size and orientation. Multi-frame ones stand alone."""
+    """Group the DICOM images among some files by folder, series, echo, size and orientation."""
     stacks = defaultdict(list)
-    for path in paths:
+    for path in _image_files(list(paths)):
         with reading(path):
             reader = itk_reader(path)
             tags = {
@@ -45,7 +51,8 @@ def find_series(paths: Iterable[str]) -> list[Series]:
         stack = (
             path if reader.GetSize()[2] > 1 else os.path.dirname(path),
             tags["series"],
-            tags["patient"] or tags["study"],
+            "" if _NOBODY.fullmatch(tags["patient"]) else tags["patient"],
+            tags["study"],
             tags["description"],
             tags["echo"],
             reader.GetSize(),
@@ -53,9 +60,26 @@ def find_series(paths: Iterable[str]) -> list[Series]:
         )
         stacks[stack].append((round(direction[:, 2] @ reader.GetOrigin(), 3), instance, path))
     return [
-        Series(tuple(path for *_, path in sorted(members)), *stack[1:4])
+        Series(tuple(path for *_, path in sorted(members)), *stack[1:5])
         for stack, members in stacks.items()
     ]
+
+
+def _image_files(paths: list[str]) -> list[str]:
+    dicom = [path for path in paths if kind_of(path) == "dicom"]
+    folders = set(map(os.path.dirname, dicom))
+    for path in set(paths) - set(dicom):
+        unnamed = not os.path.splitext(path)[1][1:].isalpha()
+        if unnamed and os.path.dirname(path) in folders and os.path.getsize(path) < 132:
+            raise ImageError(
+                f"{path} lies among DICOM files, but is empty or truncated. Replace or remove it."
+            )
+    return [path for path in dicom if _holds_image(path)]
+
+
+def _holds_image(path: str) -> bool:
+    with open(path, "rb") as file:
+        return not _NO_PIXELS.search(file.read(256))
 
 
 def _printable(value: str) -> str:

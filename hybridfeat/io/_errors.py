@@ -34,4 +34,6 @@ def reading(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")
+        if cause.startswith(("Reason:", "ITK ERROR")):  # ITK gives a stale errno, or an address
+            cause = "it is truncated, damaged, or in a variant that ITK does not decode"
         raise ImageError(f"Cannot read {path}: {cause}. Replace or remove the file.") from error

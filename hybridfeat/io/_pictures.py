@@ -1,17 +1,20 @@
 """Readers of single pictures: common formats, TIFF and figshare ``.mat``."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image, ImageOps
 
 from ._errors import MAX_PIXELS, ImageError, check_size, reading
+from ._pixels import to_grey
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def read_picture(path: str) -> np.ndarray:
+def read_picture(path: str, *, mask: bool = False) -> np.ndarray:
     """Decode a picture, upright, as (H, W) or (H, W, C) in its stored type."""
     with reading(path), open(path, "rb") as file:
-        if file.read(4) in _TIFF_MAGIC:
+        if (start := file.read(26))[:4] in _TIFF_MAGIC:
             return _read_tiff(path)
         try:
             image = Image.open(file)
@@ -22,7 +25,22 @@ def read_picture(path: str) -> np.ndarray:
         except Image.UnidentifiedImageError:
             raise ValueError("it is not a picture in a known format") from None
         check_size(image.size, path)
-        return pil_pixels(image)
+        if image.format == "PNG" and start[24] == 16 and start[25]:
+            import imagecodecs  # Pillow keeps 8 bits of a 16-bit colour PNG
+
+            return imagecodecs.png_decode(Path(path).read_bytes())
+        return _mask_pixels(image) if mask else pil_pixels(image)
+
+
+def _mask_pixels(image: Image.Image) -> np.ndarray:
+    """Give values that are zero on the background, however the picture marks it."""
+    pixels = pil_pixels(image)
+    values = to_grey(pixels)
+    if image.mode == "P" and values.all():  # no black among its colours: the indices are labels
+        return np.asarray(image)
+    if image.format == "JPEG":
+        return values > values.max() / 2  # above the ringing around its edges
+    return values * (pixels[..., -1] > 0) if pixels.shape[2:] in ((2,), (4,)) else values
 
 
 def pil_pixels(image: Image.Image) -> np.ndarray:

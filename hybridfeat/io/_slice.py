@@ -112,7 +112,7 @@ class Slice:
         if kind == "mat":
             pixels = read_mat(self.source, "tumorMask" if mask else "image")
         else:
-            pixels = self.source if kind == "array" else read_picture(self.source)
+            pixels = self.source if kind == "array" else read_picture(self.source, mask=mask)
         check_picture(pixels, self.name)
         if self.channel is None:
             return to_grey(pixels)
@@ -122,9 +122,7 @@ class Slice:
 
     def as_mask(self) -> np.ndarray:
         """Read this image as a mask."""
-        values = self.stored(mask=True)
-        lossy = (self.path or "").lower().endswith((".jpg", ".jpeg"))
-        return values > (values.max() / 2 if lossy else 0)
+        return self.stored(mask=True) > 0
 
     def _section(self, mask: bool) -> np.ndarray:
         volume = load_volume(self.files)
@@ -238,7 +236,7 @@ def read_volume(
         if kind_of(path) not in ("nifti", "itk", "dicom"):
             raise ImageError(f"{path} is not a NIfTI, MetaImage, NRRD or DICOM file.")
         return volume_slices((path,), plane, modality)
-    series = find_series(file for file in list_files(path) if kind_of(file) == "dicom")
+    series = find_series(list_files(path))
     if not series:
         raise ImageError(f"{path} holds no DICOM files. Use load_dataset for other folders.")
     return [image for one in series for image in volume_slices(one.files, plane, modality)]

@@ -28,6 +28,7 @@ class Header:
 
     shape: tuple[int, ...]
     steps: np.ndarray
+    origin: np.ndarray
     channels: int
     read: Callable[[], np.ndarray]  # gives (*shape, channels)
 
@@ -40,6 +41,19 @@ class Header:
             axes[direction] = int(axis)
             closeness[direction, :] = closeness[:, axis] = -1
         return axes
+
+    def agrees_with(self, other: "Header") -> bool:
+        """Tell whether two volumes lie on one grid.
+
+        Stored the same way round, they do wherever they claim to be: origins are often wrong. If
+        not, only their places can show that neither header is a mere default.
+        """
+        a, b = (h.steps / np.linalg.norm(h.steps, axis=0) for h in (self, other))
+        here, there = (h.origin + h.steps @ (np.array(h.shape) - 1) / 2 for h in (self, other))
+        near = np.linalg.norm(here - there) < 2 * np.linalg.norm(self.steps)
+        return self.canonical_shape() == other.canonical_shape() and bool(
+            near or np.allclose(a, b, atol=0.1)
+        )
 
     def canonical_shape(self) -> tuple[int, ...]:
         return tuple(self.shape[axis] for axis in self.axes())
@@ -96,9 +110,12 @@ def _nifti_header(path: str) -> Header:
 
     image = nibabel.load(path, mmap=False)
     shape = (*image.shape, 1)[:3]
-    steps = image.affine[:3, :3] * [[-1], [-1], [1]]  # NIfTI counts to the right and the front
+    affine = image.affine[:3] * [[-1], [-1], [1]]  # NIfTI counts to the right and the front
+    steps, origin = affine[:, :3], affine[:, 3]
     channels = int(np.prod(image.shape[3:]))
-    return Header(shape, steps, channels, lambda: np.asarray(image.dataobj).reshape(*shape, -1))
+    return Header(
+        shape, steps, origin, channels, lambda: np.asarray(image.dataobj).reshape(*shape, -1)
+    )
 
 
 def itk_reader(path: str) -> Any:
@@ -127,8 +144,13 @@ def _itk_header(files: Files) -> Header:
         shape = (*shape[:2], len(files))
     colour = kind_of(files[0]) == "dicom"  # there, components are RGB and not sequences
     channels = 1 if colour else first.GetNumberOfComponents() * int(np.prod(size[3:]))
+    origin = np.array((*first.GetOrigin(), 0)[:3])
     return Header(
-        shape, steps, channels, lambda: np.concatenate([_itk_voxels(f, colour) for f in files], 2)
+        shape,
+        steps,
+        origin,
+        channels,
+        lambda: np.concatenate([_itk_voxels(f, colour) for f in files], 2),
     )
 
 

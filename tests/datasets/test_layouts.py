@@ -205,3 +205,70 @@ def test_real_downloads(real_data, folder, images, patients):
 def test_real_dicom_encodings_agree(real_data):
     frames = np.stack([np.asarray(s) for s in hf.load_dataset(real_data / "formats/dicom").images])
     assert_array_equal(frames, np.tile(frames[:10], (5, 1, 1)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "{0}/flair {0}/t1 {0}/seg",
+        "{0}/baseline {0}/followup",
+        "sub-{0}/ses-{0}/anat/a_T1w sub-{0}/ses-2/anat/b_T1w",
+    ],
+)
+def test_patients_folders_of_volumes_are_not_classes(tmp_path, names):
+    for name in (names.format("p1") + " " + names.format("p2")).split():
+        save_nifti(tmp_path / f"{name}.nii", V)
+    data = hf.load_dataset(tmp_path)
+    assert data.target is None
+    assert [patient[-2:] for patient in data.groups] == ["p1"] * 6 + ["p2"] * 6
+
+
+def test_cases_sorted_into_classes_keep_those_labels(tmp_path):
+    for case in ("a/p1/p1", "b/p2/p2"):
+        for name, voxels in {"flair": V, "t1ce": -V, "seg": np.uint8(V > 200)}.items():
+            save_nifti(tmp_path / f"{case}_{name}.nii", voxels)
+    save_nifti(tmp_path / "a/p3/p3_t1c.nii", V)
+    data = hf.load_dataset(tmp_path, modality="t1c")
+    assert "".join(data.target) == "aaaaaabbb"
+    assert_allclose(np.asarray(data.images[0]), scaled(-V[0]), atol=1e-6)
+    assert_array_equal(data.images[0].mask, V[0] > 200)
+
+
+def test_splits_above_a_collection_and_doubled_ones(tmp_path):
+    write_brats(tmp_path / "b/train", 2018), write_brats(tmp_path / "b/test", 2020)
+    assert hf.load_dataset(tmp_path / "b").frame["split"].tolist() == ["test"] * 3 + ["train"] * 3
+    tree(
+        tmp_path / "p",
+        *(f"{s}/{s}/images/{c}/1.png" for s in ("Training", "Testing") for c in "ab"),
+    )
+    assert "".join(hf.load_dataset(tmp_path / "p").target) == "abab"
+    with pytest.raises(ValueError, match="splits above the classes"):
+        hf.load_dataset(tree(tmp_path / "q", "a/train/1.png", "b/test/1.png"))
+
+
+def test_a_mask_with_a_default_affine_is_refused(tmp_path):
+    sitk.WriteImage(sitk.GetImageFromArray(V), str(tmp_path / "a.nii"))
+    save_nifti(tmp_path / "a_mask.nii", V)
+    with pytest.raises(ValueError, match="affine"):
+        hf.load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("patient_id", ["", "Anonymous"])
+def test_dicom_without_ids_takes_its_patient_folder(tmp_path, patient_id):
+    for i, name in enumerate(["tumor/p1/a", "tumor/p1/b", "normal/p2/a"]):
+        save_dicom(
+            tmp_path / name / "1.dcm",
+            V[0],
+            PatientID=patient_id,
+            StudyInstanceUID=f"1.{i}",
+        )
+    save(tmp_path / "normal/p2/a/1_mask.png", V[0] > 99)
+    save_dicom(
+        tmp_path / "normal/p2/a/report.dcm", V[0], SOPClassUID="1.2.840.10008.5.1.4.1.1.88.11"
+    )
+    data = hf.load_dataset(tmp_path)
+    assert data.groups.tolist() == ["p2", "p1", "p1"]
+    assert_array_equal(data.images[0].mask, V[0] > 99)
+    (tmp_path / "tumor/p1/a/IM2").touch()
+    with pytest.raises(OSError, match="IM2"):
+        hf.load_dataset(tmp_path)

@@ -2,6 +2,7 @@ import pickle
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +27,7 @@ WRITERS = {
         path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
     ),
     "inverted.tif": lambda path: tifffile.imwrite(path, 255 - P, photometric="miniswhite"),
+    "rgb16.png": lambda path: path.write_bytes(imagecodecs.png_encode(RGB.astype(np.uint16) * 3)),
     "rgb.png": lambda path: save(path, RGB),
     "rgba.png": lambda path: save(path, np.dstack([RGB, 0 * P + 255])),
     "palette.png": lambda path: Image.fromarray(RGB).quantize(256).save(path),
@@ -173,3 +175,16 @@ def test_head_crop_removes_the_margin_and_keeps_the_mask_aligned():
     assert np.count_nonzero(image) == 60 * 40
     assert_array_equal(cropped.mask, image == 1)
     assert not np.asarray(blank).any()
+
+
+def test_masks_as_drawing_tools_save_them(tmp_path):
+    mask = np.zeros(P.shape, np.uint8)
+    mask[5:19, 9:30] = 1
+    palette = Image.frombytes("P", P.shape[::-1], mask.tobytes())
+    palette.putpalette([68, 1, 84, 250, 230, 30])
+    palette.save(tmp_path / "palette.png")
+    save(tmp_path / "alpha.png", np.dstack([0 * RGB + 255, 255 * mask]))
+    save(tmp_path / "lossy.jpg", 255 * mask)
+    save(tmp_path / "labels.jpg", mask * (1 + P % 4), format="PNG")
+    for path in tmp_path.iterdir():
+        assert_array_equal(hf.Slice(P).with_mask(path).mask, mask)
