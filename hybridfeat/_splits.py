@@ -1,21 +1,14 @@
-"""Folds that respect groups, and the way that groups reach an estimator's inner splits."""
+"""Labels, groups, and folds that respect them."""
 
-from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import sklearn
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.base import BaseEstimator, clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import StackingClassifier
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, has_fit_parameter
+from sklearn.utils.validation import column_or_1d
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -86,53 +79,3 @@ def stratified_sample(y: np.ndarray, count: int, least: int = 100) -> np.ndarray
         place = np.arange(len(members))
         rank[members] = np.where(place < least, place - least, place / len(members))
     return np.sort(np.argsort(rank)[:count])
-
-
-def takes_groups(thing: Any, method: str = "fit") -> bool:
-    """Tell whether an estimator or a splitter, or one inside it, requests groups."""
-    return bool(get_routing_for_object(thing).consumes(method, ["groups"]))
-
-
-def fit_grouped(estimator: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
-    """Fit a clone so that none of its searches, calibrations or validations splits a group."""
-    model = clone(estimator)
-    if groups is None:
-        return model.fit(X, y)
-    with sklearn.config_context(enable_metadata_routing=True):
-        for part, nested in _parts(model):
-            _respect_groups(part, y, groups, nested)
-        if takes_groups(model):
-            return model.fit(X, y, groups=groups)
-    return model.fit(X, y)
-
-
-def _parts(thing: Any, nested: bool = False) -> Iterator[tuple[Any, bool]]:
-    """Give each estimator within, grids' candidates too, and whether it is fitted on a subset."""
-    if isinstance(thing, BaseEstimator):
-        yield thing, nested
-        inner = list(thing.get_params(deep=False).values())
-        yield from _parts(inner, nested or not hasattr(thing, "steps"))
-    elif isinstance(thing, dict):
-        yield from _parts(list(thing.values()), nested)
-    elif isinstance(thing, list | tuple):
-        for item in thing:
-            yield from _parts(item, nested)
-
-
-def _respect_groups(part: Any, y: np.ndarray, groups: np.ndarray, nested: bool) -> None:
-    router = isinstance(get_routing_for_object(part), MetadataRouter)
-    if has_fit_parameter(part, "groups") and not router and not takes_groups(part):
-        part.set_fit_request(groups=True)
-    cv = part.get_params(deep=False).get("cv", "none")
-    if cv is None or isinstance(cv, Integral):
-        count = int(cv or 5)
-    elif hasattr(cv, "get_n_splits") and not takes_groups(cv, "split"):
-        count = getattr(cv, "n_splits", 5)
-    else:
-        return
-    if isinstance(part, CalibratedClassifierCV | StackingClassifier) and not nested:
-        part.cv = stratified_folds(y, groups, count)  # these two do not always pass groups on
-    elif router:
-        part.cv = StratifiedGroupKFold(max(2, min(count, groups_per_class(y, groups).min())))
-    elif has_fit_parameter(part, "groups"):
-        part.cv = count

@@ -43,6 +43,9 @@ class Cache:
             self._remember(image, row)
         return row
 
+    def in_memory(self, image: str) -> bool:
+        return self._enabled and (self._name, image) in _memory
+
     def put(self, image: str, row: np.ndarray) -> None:
         if self._folder:
             _write(self._path(image), row)

@@ -7,8 +7,9 @@ operation over all the cores. A GPU takes one batch at a time.
 
 import math
 import threading
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -18,7 +19,7 @@ from tqdm.auto import tqdm
 
 from ..io import Slice
 from ..io._slice import content_keys
-from .cache import Cache
+from .cache import MEMORY_BYTES, Cache
 from .device import computing, count_workers, in_threads
 from .job import Job, built, resize
 
@@ -45,6 +46,32 @@ def extract(
         with tqdm(total=len(missing), unit="image", disable=not verbose, leave=False) as bar:
             _compute({key: images[key] for key in missing}, tables, count_workers(n_jobs), bar)
     return [table.values for table in tables]
+
+
+def stream(
+    slices: Sequence[Slice], jobs: Sequence[Job], step: int, *, n_jobs: int | None, verbose: bool
+) -> Iterator[tuple[list[int], list[np.ndarray]]]:
+    """Give results too large to hold at once, ``step`` images at a time, with their rows.
+
+    Those in memory come first, before the others can push them out of the cache.
+    """
+    cache, keys = Cache(jobs[0].cache, jobs[0].key), content_keys(slices)
+    order = sorted(
+        range(len(slices)), key=lambda row: (not cache.in_memory(keys[row]), slices[row].files[:1])
+    )
+    with tqdm(total=len(slices), unit="image", disable=not verbose, leave=False) as bar:
+        for start in range(0, len(order), step):
+            rows = order[start : start + step]
+            tables = extract([slices[row] for row in rows], jobs, n_jobs=n_jobs)
+            needed = len(slices) * sum(table[0].nbytes for table in tables)
+            if start == 0 and jobs[0].cache is True and needed > MEMORY_BYTES:
+                warnings.warn(
+                    "These images' maps do not all fit in the memory cache, so some are computed "
+                    "again in each pass. Name a folder as cache (--cache) to avoid that.",
+                    stacklevel=1,
+                )
+            yield rows, tables
+            bar.update(len(rows))
 
 
 class _Table:

@@ -9,7 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine.base import TakesImages
-from .._splits import check_labels, encode, fit_grouped
+from .._routing import fit_grouped
+from .._splits import check_labels, encode
 from ..io import as_slices, object_array
 
 _VIEWS = {"all": range(8), "flips": (0, 4, 6), "mirror": (0, 4)}

@@ -12,7 +12,8 @@ from torch import nn
 
 from .._engine.device import seeded
 from ..io._files import file_digest
-from ._weights import module_digest, pretrained_file, weights_error
+from ._digest import module_digest
+from ._weights import pretrained_file, weights_error
 
 ALIASES = {
     "vgg19": "vgg19.tv_in1k",

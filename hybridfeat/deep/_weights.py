@@ -1,11 +1,8 @@
-"""Where a backbone's weights are, and what identifies them."""
+"""Where a backbone's published weights are."""
 
-import hashlib
 import os
-from typing import Any
 
 import torch
-from torch import nn
 
 _found: dict[str, str] = {}
 
@@ -48,43 +45,3 @@ def _alexnet_file() -> str:
     if not os.path.exists(path):
         torch.hub.load_state_dict_from_url(url, check_hash=True, weights_only=True)
     return path
-
-
-def module_digest(module: nn.Module) -> str:
-    """Hash a user's module: its tensors, its classes' code and its plain attributes."""
-    digest = hashlib.sha256()
-    for name, part in module.named_modules():
-        kind = type(part)
-        hooks = [*part._forward_hooks.values(), *part._forward_pre_hooks.values()]
-        own = {} if kind.__module__.startswith("torch.") else vars(kind)
-        methods = {key: value for key, value in own.items() if hasattr(value, "__code__")}
-        plain = {k: v for k, v in vars(part).items() if k not in vars(_PLAIN)}
-        facts = [name, kind.__module__, kind.__qualname__, part.forward, methods, hooks, plain]
-        facts.append(
-            dict(part.named_parameters(recurse=False)) | dict(part.named_buffers(recurse=False))
-        )
-        digest.update(_describe(facts).encode())
-    return digest.hexdigest()
-
-
-_PLAIN = nn.Module()
-
-
-def _describe(value: Any) -> str:
-    """Describe a value by its content, where ``repr`` would abridge it or give an address."""
-    if isinstance(value, torch.Tensor):
-        content = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
-        return f"{value.dtype}{tuple(value.shape)}{hashlib.sha256(content.data).hexdigest()}"
-    if hasattr(value, "tobytes"):
-        return hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, dict):
-        return _describe(list(value.items()))
-    if isinstance(value, list | tuple):
-        return f"({','.join(map(_describe, value))})"
-    if hasattr(value, "co_code"):
-        return _describe([value.co_code, value.co_consts, value.co_names])
-    if hasattr(value, "__code__"):
-        captured = [cell.cell_contents for cell in value.__closure__ or ()]
-        data = [v for v in captured if isinstance(v, int | float | str | torch.Tensor)]
-        return _describe([value.__code__, value.__defaults__, data])
-    return repr(value)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._splits import Split, fit_grouped
+from .._routing import fit_grouped
+from .._splits import Split
 from ..datasets import Dataset
 from ..datasets._names import split_of
 from ._evaluate import compare, evaluate_fitted

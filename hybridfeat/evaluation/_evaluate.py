@@ -10,9 +10,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._splits import Split, fit_grouped
+from .._routing import fit_grouped
+from .._splits import Split
 from ..datasets import Dataset
-from ..io import Slice, object_array
+from ..io import Slice
 from ._duplicates import find_duplicates
 from ._results import Comparison, Evaluation
 from ._study import Study, positive_class
@@ -91,7 +92,9 @@ def compare(
             strict=True,
         )
         table = pd.concat(frame.assign(fold=fold) for fold, frame in enumerate(frames))
-        evaluations[name] = Evaluation(study, table, classes, positive, list(models), settings)
+        evaluations[name] = Evaluation(
+            study, table, classes, positive, estimator, list(models), settings
+        )
     return Comparison(evaluations)
 
 
@@ -127,7 +130,7 @@ def evaluate_fitted(
         "folds": "none: a trained model on an outside data set",
         "random_state": _seed(random_state),
     }
-    return Evaluation(study, table, classes, positive, [model], settings)
+    return Evaluation(study, table, classes, positive, model, [model], settings)
 
 
 def _seed(random_state: int | None) -> int:
@@ -156,16 +159,33 @@ def _run_fold(
     return model, _predict(model, study, test, classes).assign(leaked=leaked)
 
 
+def _without_masks(X: Any) -> Any:
+    def strip(item: Any) -> Any:
+        return item.without_mask() if isinstance(item, Slice) else item
+
+    if isinstance(X, pd.DataFrame):
+        return X.apply(_without_masks)
+    if getattr(X, "dtype", None) != np.dtype(object):
+        return X
+    return X.map(strip) if isinstance(X, pd.Series) else np.frompyfunc(strip, 1, 1)(X)
+
+
 def _predict(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
     """Predict some rows. The model does not get their masks."""
-    X = _safe_indexing(study.X, rows)
-    if isinstance(X, np.ndarray) and X.ndim == 1 and all(isinstance(image, Slice) for image in X):
-        X = object_array(image.without_mask() for image in X)
+    X = _without_masks(_safe_indexing(study.X, rows))
     table = pd.DataFrame({"predicted": model.predict(X)}, rows)
     if hasattr(model, "predict_proba"):
         prefix, scores, absent = "proba", np.asarray(model.predict_proba(X)), 0.0
     elif hasattr(model, "decision_function"):
         prefix, scores, absent = "score", np.asarray(model.decision_function(X)), -np.inf
+        if (
+            any(
+                k.endswith("decision_function_shape") and v == "ovo"
+                for k, v in model.get_params().items()
+            )
+            and len(classes) > 2
+        ):
+            return table  # these scores belong to pairs of classes
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     else:
         return table

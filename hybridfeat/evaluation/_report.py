@@ -37,7 +37,7 @@ def render_report(evaluations: dict[str, "Evaluation"], tables: list[pd.DataFram
             "plots": _plots(e) if e._clean.any() else [],
             "errors": _errors(e),
             "heat_maps": _heat_maps(e),
-            "estimator": _describe(e.models[0]),
+            "estimator": _describe(e._estimator),
         }
         for name, e in evaluations.items()
     ]

@@ -99,6 +99,7 @@ class Evaluation(_Result):
         table: pd.DataFrame,
         classes: np.ndarray,
         positive: int | None,
+        estimator: Any,
         models: list[Any],
         settings: dict[str, Any],
     ) -> None:
@@ -132,7 +133,7 @@ class Evaluation(_Result):
         )
         self._clean = ~table["leaked"].to_numpy()
         self._given, self._outcomes = everything[np.arange(len(rows))], everything[self._clean]
-        self._study, self._seed = study, settings["random_state"]
+        self._study, self._estimator, self._seed = study, estimator, settings["random_state"]
         self.classes, self.models, self.settings = classes, models, dict(settings)
         self.pos_label = None if positive is None else classes.tolist()[positive]
         self.patient_wise = study.groups is not None

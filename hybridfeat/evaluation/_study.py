@@ -10,15 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _num_samples
 
-from .._splits import (
-    Split,
-    check_labels,
-    encode,
-    groups_per_class,
-    join,
-    stratified_folds,
-    takes_groups,
-)
+from .._routing import takes_groups
+from .._splits import Split, check_labels, encode, groups_per_class, join, stratified_folds
 from ..datasets._names import means_normal, means_tumor
 from ..io import Slice, as_slices, is_images, object_array
 from ._duplicates import find_duplicates
@@ -78,7 +71,7 @@ class Study:
         """Make folds from a count, or check the user's."""
         if len(classes := np.unique(self.y)) < 2:
             raise ValueError(
-                f"All images have the label {classes[0].item()!r}; two classes are needed."
+                f"All images have the label {classes.tolist()[0]!r}; two classes are needed."
             )
         if isinstance(cv, Integral):
             return self._own_splits(int(cv), seed)

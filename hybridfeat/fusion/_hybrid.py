@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import HasMethods, StrOptions
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from .._engine.base import FrozenTransformer, ImageEstimator, ImageTransformer
+from .._engine.base import DEFAULTS, FrozenTransformer, ImageEstimator, ImageTransformer
 from .._engine.extract import extract
+from .._routing import call_grouped
 from ..deep import DeepFeatures
 from ..io import Slice, as_slices, object_array
 from ..texture import TextureFeatures
@@ -88,6 +89,9 @@ class HybridFeatures(ImageTransformer):
                 key.startswith(f"{name}__") for key in params
             ):
                 params[name] = default()
+        for part in getattr(self, "transformers_", {}).values():
+            if isinstance(part, ImageEstimator):  # a fitted model can move to another device
+                part.set_params(**{name: params[name] for name in DEFAULTS if name in params})
         return super().set_params(**params)
 
     def parts(self) -> dict[str, Any]:
@@ -167,9 +171,6 @@ def extract_blocks(
         elif training is None:
             block = part.transform(images)
         else:
-            y, groups = training
-            block = part.fit_transform(
-                images, y, **({"groups": groups} if has_fit_parameter(part, "groups") else {})
-            )
+            block = call_grouped(part, "fit_transform", images, *training)
         blocks.append(np.asarray(block))
     return blocks

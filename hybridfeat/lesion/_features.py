@@ -16,11 +16,10 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional as F
-from tqdm.auto import tqdm
 
 from .._engine.base import COUNT, ImageTransformer
 from .._engine.device import computing, count_workers, in_threads, seeded
-from .._engine.extract import extract
+from .._engine.extract import stream
 from .._engine.job import Job, resize
 from .._splits import check_labels, stratified_folds, stratified_sample
 from ..deep._backbone import Backbone
@@ -191,19 +190,14 @@ class LesionFeatures(ImageTransformer):
         self, slices: list[Slice], jobs: list[Job]
     ) -> Iterator[tuple[list[int], list[Tensor]]]:
         """Give the jobs' results a few images at a time, with their rows."""
-        order = sorted(range(len(slices)), key=lambda row: slices[row].files[:1])
         step = max(1, _CHUNK * 224**2 // max(224, jobs[0].extractor.size) ** 2)
-        with tqdm(total=len(slices), unit="image", disable=not self.verbose, leave=False) as bar:
-            for start in range(0, len(order), step):
-                rows = order[start : start + step]
-                tables = extract([slices[row] for row in rows], jobs, n_jobs=self.n_jobs)
-                size = 2 * jobs[0].batch_size
-                for i in range(0, len(rows), size):
-                    yield (
-                        rows[i : i + size],
-                        [torch.from_numpy(t[i : i + size]).to(jobs[0].device) for t in tables],
-                    )
-                bar.update(len(rows))
+        size, device = 2 * jobs[0].batch_size, jobs[0].device
+        for rows, tables in stream(slices, jobs, step, n_jobs=self.n_jobs, verbose=self.verbose):
+            for i in range(0, len(rows), size):
+                yield (
+                    rows[i : i + size],
+                    [torch.from_numpy(t[i : i + size]).to(device) for t in tables],
+                )
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         jobs, slices = self._jobs(), self._framed(X)
@@ -231,7 +225,12 @@ class LesionFeatures(ImageTransformer):
     ) -> tuple[np.ndarray, TrainingSet]:
         """Fit the projection, and project as many images as the heads may hold."""
         few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
-        maps = torch.cat([tables[0][:, :1].cpu() for _, tables in self._frozen(few, jobs)])
+        found = {
+            row: m
+            for rows, t in self._frozen(few, jobs)
+            for row, m in zip(rows, t[0][:, :1].cpu(), strict=True)
+        }
+        maps = torch.stack([found[row] for row in range(len(few))])  # in one order, cached or not
         self.projection_ = Projection.fit(maps)
         shape = (1 + self.mirror, *maps.shape[2:4], min(CHANNELS, maps.shape[4]))
         sample = stratified_sample(labels, max(1, TRAINING_BYTES // (2 * int(np.prod(shape)))))

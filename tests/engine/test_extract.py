@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 import hybridfeat as hf
 from hybridfeat._engine import cache
 from hybridfeat._engine.device import half_if_accurate
+from hybridfeat._engine.extract import stream
 from tests.helpers import TinyNet, picture, save, tiny_deep, tiny_hybrid
 
 
@@ -176,3 +177,26 @@ def test_progress_is_shown_on_request(files, capsys):
 def test_a_bad_setting_is_named(files, params):
     with pytest.raises(ValueError, match=next(iter(params))):
         hf.DWTFeatures(**params).transform(files)
+
+
+def test_what_a_modules_code_captures_is_part_of_its_key(files):
+    def wrapping(network, activation):
+        class Wrapper(torch.nn.Module):
+            def forward(self, x):
+                return activation(network(x))
+
+        return hf.DeepFeatures(Wrapper(), image_size=32).transform(files).tobytes()
+
+    networks = TinyNet(0).eval().requires_grad_(False), TinyNet(1).eval().requires_grad_(False)
+    assert len({wrapping(n, a) for n in networks for a in (torch.tanh, torch.sigmoid)}) == 4
+
+
+def test_a_stream_recomputes_only_what_does_not_fit(files, monkeypatch, decodes):
+    monkeypatch.setattr(cache, "_memory", cache.LRUCache(9 * (512 + 32), cache._memory.getsizeof))
+    for _ in range(3):
+        list(
+            stream(
+                [hf.Slice(file) for file in files], tiny_deep()._jobs(), 1, n_jobs=1, verbose=False
+            )
+        )
+    assert len(decodes) == 12 + 3 + 3

@@ -9,14 +9,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import StackingClassifier
+from sklearn.ensemble import AdaBoostClassifier, StackingClassifier
+from sklearn.feature_selection import RFECV, SelectFromModel
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
 import hybridfeat as hf
+from hybridfeat.io import as_slices
 from tests.helpers import tiny_hybrid
 
 RNG = np.random.default_rng(0)
@@ -218,3 +221,65 @@ def test_plots_draw_on_the_given_axes(phantoms):
     assert hf.plot_sigma(search, ax=ax) is ax
     assert_allclose(ax.lines[-1].get_ydata(), search.cv_results_["mean_test_score"])
     assert len(hf.plot_subbands(phantoms.images[0], transform="contourlet").images) == 13
+
+
+class NeedsGroups(DummyClassifier):
+    def fit(self, X, y, groups=None):
+        assert groups is not None
+        return super().fit(X, y)
+
+
+def swapping(base, *candidates):
+    return GridSearchCV(
+        Pipeline([("step", base)]), {"step": list(candidates)}, cv=2, error_score="raise"
+    )
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        swapping(NeedsGroups(), NeedsGroups(), NEAREST),
+        swapping(NEAREST, NeedsGroups()),
+        GridSearchCV(AdaBoostClassifier(), {"n_estimators": [2]}, cv=GroupKFold(2)),
+        make_pipeline(SelectFromModel(AdaBoostClassifier(n_estimators=2)), NeedsGroups()),
+        make_pipeline(SelectFromModel(RidgeCV()), NEAREST),
+        grid(
+            make_pipeline(RFECV(LogisticRegression(), cv=2), DummyClassifier()),
+            "dummyclassifier__random_state",
+            cv=2,
+        ),
+        StackingClassifier([("svm", hf.SVMClassifier())], cv=2),
+    ],
+)
+def test_groups_find_their_way_through_composites(estimator):
+    assert abs(accuracy(hf.evaluate(estimator, X, Y, groups=GROUPS, cv=2)) - 0.5) < 0.15
+
+
+def test_what_cannot_keep_patients_together_is_refused():
+    with pytest.raises(ValueError, match="cannot keep patients together"):
+        hf.evaluate(grid(StackingClassifier([("a", Witness())]), "a__value"), X, Y, groups=GROUPS)
+
+
+def test_pairwise_scores_are_not_read_as_class_scores():
+    assert (
+        "auc"
+        not in hf.evaluate(SVC(decision_function_shape="ovo"), X, GROUPS % 3, cv=2).metrics.index
+    )
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pd.DataFrame])
+def test_the_model_gets_training_masks_alone(phantoms, form):
+    def has_mask(images):
+        return np.array([[image.mask is not None] for image in as_slices(images)], float)
+
+    class Peeker(DummyClassifier):
+        def fit(self, X, y):
+            assert X.all()
+            return super().fit(X, y)
+
+        def predict(self, X):
+            assert not X.any()
+            return super().predict(X)
+
+    model = make_pipeline(FunctionTransformer(has_mask), Peeker())
+    assert accuracy(hf.evaluate(model, form(phantoms.images), phantoms.target, cv=2)) == 0.5

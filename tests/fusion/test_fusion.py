@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
 import hybridfeat as hf
@@ -62,8 +63,22 @@ def test_settings_reach_the_parts_without_changing_them(phantoms, tmp_path):
 
 
 def test_a_part_can_be_dropped_or_be_any_transformer(phantoms):
-    from sklearn.pipeline import make_pipeline
-
     learned = make_pipeline(hf.HeadCrop(), tiny_deep(), PCA(3))
     model = hf.HybridFeatures(learned, texture="drop", n_components=None)
     assert model.fit_transform(phantoms.images).shape == (48, 3)
+
+
+def test_groups_reach_a_composite_part(phantoms):
+    class Witness(hf.SerialFusion):
+        def fit(self, X, y=None, groups=None):
+            self.groups_ = groups
+            return super().fit(X)
+
+    model = hf.HybridFeatures(make_pipeline(tiny_deep(), Witness()), texture="drop")
+    model.fit(phantoms.images, phantoms.target, phantoms.groups)
+    assert_array_equal(model.transformers_["deep"][-1].groups_, phantoms.groups)
+
+
+def test_settings_can_change_after_fitting(phantoms, tmp_path):
+    tiny_hybrid().fit(phantoms.images).set_params(cache=tmp_path).transform(phantoms.images)
+    assert any(tmp_path.iterdir())
