@@ -49,6 +49,7 @@ def share(inside, groups):
     known = np.isfinite(inside)
     _, patients = np.unique(groups[known], return_inverse=True)
     draws = np.random.default_rng(0).poisson(1, (2000, patients.max() + 1))[:, patients]
+    draws = draws[draws.any(1)]
     return interval(
         inside[known].mean(), *np.quantile(draws @ inside[known] / draws.sum(1), [0.025, 0.975])
     )

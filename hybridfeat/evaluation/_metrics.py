@@ -73,6 +73,7 @@ def _rates(tp: np.ndarray, fn: np.ndarray, tn: np.ndarray, fp: np.ndarray) -> di
     """As in scikit-learn, a class that is never predicted has a precision of 0."""
     return {
         "accuracy": _ratio(tp + tn, tp + fn + tn + fp),
+        "balanced_accuracy": (_ratio(tp, tp + fn) + _ratio(tn, tn + fp)) / 2,
         "precision": _ratio(tp, tp + fp, 0),
         "sensitivity": _ratio(tp, tp + fn),
         "specificity": _ratio(tn, tn + fp),

@@ -59,6 +59,8 @@ def test_metrics_agree_with_scikit_learn(classes):
     assert_allclose(
         result.per_class[["specificity", "npv"]][:classes].T, [tn / (tn + fp), tn / (tn + fn)]
     )
+    first = metrics.balanced_accuracy_score(y == 0, predicted == 0)
+    assert result.per_class.loc[0, "balanced_accuracy"] == pytest.approx(first)
     bins, gaps = (10 * p.max(1)).astype(int), p.max(1) - (predicted == y)
     expected = {
         "accuracy": metrics.accuracy_score(y, predicted),
