@@ -1,12 +1,16 @@
 from ._engine.cache import clear_cache as clear_cache
 from ._engine.crop import HeadCrop as HeadCrop
 from .classifiers import Augmented as Augmented
+from .classifiers import CAEVGGClassifier as CAEVGGClassifier
+from .classifiers import CapsNetClassifier as CapsNetClassifier
+from .classifiers import FineTunedClassifier as FineTunedClassifier
 from .classifiers import SVMClassifier as SVMClassifier
 from .classifiers import SVMClassifierCV as SVMClassifierCV
 from .classifiers import make_classifier as make_classifier
 from .datasets import Dataset as Dataset
 from .datasets import load_dataset as load_dataset
 from .datasets import make_phantoms as make_phantoms
+from .deep import CAEFeatures as CAEFeatures
 from .deep import DeepFeatures as DeepFeatures
 from .evaluation import Audit as Audit
 from .evaluation import Comparison as Comparison
@@ -19,6 +23,7 @@ from .evaluation import find_duplicates as find_duplicates
 from .evaluation.plots import plot_calibration as plot_calibration
 from .evaluation.plots import plot_confusion as plot_confusion
 from .evaluation.plots import plot_heat_map as plot_heat_map
+from .evaluation.plots import plot_history as plot_history
 from .evaluation.plots import plot_pca_variance as plot_pca_variance
 from .evaluation.plots import plot_roc as plot_roc
 from .evaluation.plots import plot_sigma as plot_sigma
@@ -34,6 +39,7 @@ from .recipes import make_recipe as make_recipe
 from .texture import ContourletFeatures as ContourletFeatures
 from .texture import CurveletFeatures as CurveletFeatures
 from .texture import DWTFeatures as DWTFeatures
+from .texture import RadiomicFeatures as RadiomicFeatures
 from .texture import TextureFeatures as TextureFeatures
 from .texture import contourlet as contourlet
 from .texture import curvelet as curvelet

@@ -85,6 +85,8 @@ IMAGE_ESTIMATORS = [
     hf.CurveletFeatures(image_size=32),
     hf.ContourletFeatures(image_size=32),
     hf.TextureFeatures(image_size=32),
+    hf.RadiomicFeatures(image_size=32),
+    hf.CAEFeatures(image_size=32, epochs=1, grid=1),
     hf.HeadCrop(),
     hf.LesionFeatures(
         "test_resnet", weights="random", image_size=32, texture_weight=0, epochs=1, n_jobs=1

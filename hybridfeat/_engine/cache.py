@@ -16,7 +16,12 @@ _DEFAULT_MB = min(4096, psutil.virtual_memory().total // 3 // 2**20)
 MEMORY_BYTES = int(os.environ.get("HYBRIDFEAT_CACHE_MB", _DEFAULT_MB)) * 2**20
 _ENTRY_BYTES = 512  # a key and its book-keeping
 
-_memory: LRUCache = LRUCache(MEMORY_BYTES, lambda row: row.nbytes + _ENTRY_BYTES)
+
+def new_memory() -> LRUCache:
+    return LRUCache(MEMORY_BYTES, lambda row: row.nbytes + _ENTRY_BYTES)
+
+
+_memory = new_memory()
 _lock = threading.Lock()
 
 
@@ -27,24 +32,26 @@ def clear_cache() -> None:
 
 
 class Cache:
-    """The rows of one computation, by image. ``place`` is the ``cache`` parameter."""
+    """The rows of one computation, by image. ``place`` is the ``cache`` parameter, or a memory."""
 
-    def __init__(self, place: bool | str, computation: str) -> None:
+    def __init__(self, place: bool | str | LRUCache, computation: str) -> None:
         self._enabled = place is not False
+        self._memory = place if isinstance(place, LRUCache) else _memory
         self._folder = Path(place, computation) if isinstance(place, str) else None
+        self.is_bounded = self._enabled and not self._folder
         self._name = str(self._folder or computation)
 
     def get(self, image: str) -> np.ndarray | None:
         if not self._enabled:
             return None
         with _lock:
-            row = _memory.get((self._name, image))
+            row = self._memory.get((self._name, image))
         if row is None and self._folder and (row := _read(self._path(image))) is not None:
             self._remember(image, row)
         return row
 
     def in_memory(self, image: str) -> bool:
-        return self._enabled and (self._name, image) in _memory
+        return self._enabled and (self._name, image) in self._memory
 
     def put(self, image: str, row: np.ndarray) -> None:
         if self._folder:
@@ -56,9 +63,9 @@ class Cache:
         return Path(self._name, image[:2], image[2:])
 
     def _remember(self, image: str, row: np.ndarray) -> None:
-        if row.nbytes + _ENTRY_BYTES <= _memory.maxsize:
+        if row.nbytes + _ENTRY_BYTES <= self._memory.maxsize:
             with _lock:
-                _memory[self._name, image] = row
+                self._memory[self._name, image] = row
 
 
 def _write(path: Path, row: np.ndarray) -> None:

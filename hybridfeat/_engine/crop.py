@@ -7,8 +7,13 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from ..io import as_slices, object_array
+from ..io import Slice, as_slices, object_array
 from .base import TakesImages
+
+
+def framed(X: Any, crop: bool) -> list[Slice]:
+    """Give the images of ``X``, cut to the head if ``crop``."""
+    return [replace(image, crop=True) if crop else image for image in as_slices(X)]
 
 
 class HeadCrop(TransformerMixin, TakesImages):
@@ -25,7 +30,7 @@ class HeadCrop(TransformerMixin, TakesImages):
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the cropped images, as an object array (n, 1)."""
-        return object_array(replace(image, crop=True) for image in as_slices(X))[:, None]
+        return object_array(framed(X, True))[:, None]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the name of the one column."""

@@ -85,10 +85,14 @@ def in_threads(
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's CPU generator for the block alone."""
-    with _seed_lock, torch.random.fork_rng(devices=[]):
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's CPU generator, and that of a GPU if one is named, for the block alone."""
+    gpus = [device] if device and device.type == "cuda" else []
+    with _seed_lock, torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
         yield
 
 

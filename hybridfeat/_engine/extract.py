@@ -64,7 +64,7 @@ def stream(
             rows = order[start : start + step]
             tables = extract([slices[row] for row in rows], jobs, n_jobs=n_jobs)
             needed = len(slices) * sum(table[0].nbytes for table in tables)
-            if start == 0 and jobs[0].cache is True and needed > MEMORY_BYTES:
+            if start == 0 and cache.is_bounded and needed > MEMORY_BYTES:
                 warnings.warn(
                     "These images' maps do not all fit in the memory cache, so some are computed "
                     "again in each pass. Name a folder as cache (--cache) to avoid that.",

@@ -41,7 +41,7 @@ class Job:
     device: torch.device
     precision: str
     batch_size: int
-    cache: bool | str
+    cache: bool | str | LRUCache
 
     @cached_property
     def key(self) -> str:

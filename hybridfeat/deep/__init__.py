@@ -1,5 +1,6 @@
 """Features from neural networks."""
 
+from ._cae import CAEFeatures
 from ._features import DeepFeatures
 
-__all__ = ["DeepFeatures"]
+__all__ = ["CAEFeatures", "DeepFeatures"]

@@ -10,7 +10,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from .._engine.device import seeded
+from .._engine.device import BatchFunction, seeded
 from ..io._files import file_digest
 from ._digest import module_digest
 from ._weights import pretrained_file, weights_error
@@ -77,15 +77,18 @@ class Backbone:
         weights = file_digest(self.file) if self.file else f"{self.seed} {torch.__version__}"
         return f"{self.model} {weights} {self.size}"
 
-    def scaling(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Give the mean and the standard deviation that the network's input is scaled by."""
+    def scaler(self, device: torch.device) -> BatchFunction:
+        """Give the function that turns grey images into the three channels the network expects."""
         own = (
             _config(self.model)
             if isinstance(self.model, str)
             else getattr(self.model, "pretrained_cfg", {})
         )
-        mean, std = (torch.tensor((_IMAGENET | own)[k]).view(-1, 1, 1) for k in ("mean", "std"))
-        return mean, std
+        mean, std = (
+            torch.tensor((_IMAGENET | own)[k], device=device).view(-1, 1, 1)
+            for k in ("mean", "std")
+        )
+        return lambda images: ((images - mean) / std).contiguous(memory_format=torch.channels_last)
 
     def load(self, *, dense: bool = False) -> nn.Module:
         """Give a frozen copy of the network. ``dense`` adds a chain's fc6 and fc7."""

@@ -29,6 +29,41 @@ def last_layers(network: nn.Module) -> tuple[str, ...]:
     return tuple(dict(network.named_children()))[-2:] if isinstance(network, Chain) else (OUTPUT,)
 
 
+def as_map(output: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Give a layer's output with its channels first, and its class token if it has one."""
+    if output.ndim == 3:  # tokens: some for the whole image, then a square of patches
+        side = math.isqrt(output.shape[1])
+        extra = output.shape[1] - side * side
+        patches = output[:, extra:].unflatten(1, (side, side))
+        return patches.permute(0, 3, 1, 2), output[:, 0] if extra else None
+    if output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
+        return output.permute(0, 3, 1, 2), None  # Swin keeps its channels last
+    return output, None
+
+
+def to_half(maps: Tensor) -> Tensor:
+    """Round maps for storage. In float16 arithmetic, an overflow stays visible."""
+    most = torch.finfo(torch.float16).max
+    return maps if maps.dtype == torch.float16 else maps.float().clamp(-most, most).half()
+
+
+def for_inference(
+    backbone: Backbone,
+    network: nn.Module,
+    tapped: tuple[str, ...],
+    device: torch.device,
+    precision: str,
+) -> nn.Module:
+    """Ready a backbone's loaded network for a device, in place."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.to(memory_format=torch.channels_last)
+    # A user's module may call its layers in any way, so it runs as it is.
+    if device.type == "cpu" and precision == "auto" and isinstance(backbone.model, str):
+        tune_for_cpu(network, tapped)
+    return network.to(device)
+
+
 class Taps:
     """A function from grey images to what ``reduce`` makes of each wanted layer's output.
 
@@ -56,14 +91,8 @@ class Taps:
                 f"layers has {unknown[0]!r}, which this backbone lacks. Choose among "
                 f"{', '.join(dict.fromkeys([*blocks, *dense, OUTPUT]))}, or their parts (a.b)."
             )
-        for layer in network.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)
-        # A user's module may call its layers in any way, so it runs as it is.
-        if device.type == "cpu" and precision == "auto" and isinstance(backbone.model, str):
-            tune_for_cpu(network, self.layers)
-        self._network, self._reduce = network.to(device), reduce
-        self._mean, self._std = (value.to(device) for value in backbone.scaling())
+        self._network = for_inference(backbone, network, self.layers, device, precision)
+        self._scale, self._reduce = backbone.scaler(device), reduce
         self._pass = threading.local()
         for name in set(self.layers) - {OUTPUT}:
             network.get_submodule(name).register_forward_hook(
@@ -71,7 +100,7 @@ class Taps:
             )
 
     def __call__(self, images: Tensor) -> list[Tensor]:
-        x = ((images - self._mean) / self._std).contiguous(memory_format=torch.channels_last)
+        x = self._scale(images)
         taken = self._pass.taken = {}
         with suppress(_Finished):
             self._take(OUTPUT, getattr(self._network, "forward_features", self._network)(x))
@@ -82,14 +111,7 @@ class Taps:
     def _take(self, name: str, output: Any) -> None:
         if not isinstance(output, Tensor) or not 2 <= output.ndim <= 4:
             raise ValueError(f"The layer {name!r} gives no map or vector. Name others in layers.")
-        token = None
-        if output.ndim == 3:  # tokens: some for the whole image, then a square of patches
-            side = math.isqrt(output.shape[1])
-            extra = output.shape[1] - side * side
-            token = output[:, 0] if extra else None
-            output = output[:, extra:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        elif output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
-            output = output.permute(0, 3, 1, 2)  # Swin keeps its channels last
+        output, token = as_map(output)
         self._pass.taken[name] = self._reduce(output.float(), token)
         if self._pass.taken.keys() >= set(self.layers):
             raise _Finished

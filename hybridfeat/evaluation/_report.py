@@ -73,6 +73,7 @@ def _plots(e: "Evaluation") -> list[tuple[str, str]]:
         plots.plot_calibration: o.are_probabilities,
         plots.plot_sigma: plots.sigma_curves(e),
         plots.plot_pca_variance: next(plots.fitted_parts(e, "widths_"), None) is not None,
+        plots.plot_history: next(plots.fitted_parts(e, "history_"), None) is not None,
     }
     return [_draw(plot, e) for plot, possible in wanted.items() if possible]
 
@@ -104,7 +105,7 @@ def _errors(e: "Evaluation") -> list[dict[str, Any]]:
 
 def _heat_maps(e: "Evaluation") -> list[dict[str, Any]]:
     """Held-out images drawn at random, the classes in turn, if the model can locate."""
-    if not e._study.images or next(plots.fitted_parts(e, "heads_"), None) is None:
+    if not e._study.images or next(plots.fitted_parts(e, "locate"), None) is None:
         return []
     table = _scored(e).sample(frac=1, random_state=0).drop_duplicates(["group", "true"])
     return _cards(e, table.iloc[table.groupby("true").cumcount().argsort(kind="stable")], heat=True)
@@ -117,7 +118,7 @@ def _cards(e: "Evaluation", table: pd.DataFrame, heat: bool) -> list[dict[str, A
         card["name"] = image.name if image and image.path else f"row {card['row']}"
         if image:
             pixels = np.asarray(image)
-            locator = next(plots.fitted_parts(e.models[card["fold"]], "heads_"), None)
+            locator = next(plots.fitted_parts(e.models[card["fold"]], "locate"), None)
             if heat and locator:
                 pixels = plots.overlay(pixels, locator.locate([image])[0])
             card["picture"] = _picture(pixels)

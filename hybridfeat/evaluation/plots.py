@@ -40,7 +40,7 @@ def fitted_parts(thing: Any, attribute: str) -> Iterator[Any]:
         for item in thing:
             yield from fitted_parts(item, attribute)
     elif thing is not None:
-        if attribute in getattr(thing, "__dict__", ()):
+        if attribute in getattr(thing, "__dict__", ()) or hasattr(type(thing), attribute):
             yield thing
         inner = [
             getattr(thing, name, None)
@@ -141,6 +141,20 @@ def plot_pca_variance(fitted: Any, *, ax: Axes | None = None) -> Axes:
     for name, ratios in zip(names, fusion.explained_variance_ratio_, strict=True):
         ax.plot(np.arange(1, len(ratios) + 1), ratios.cumsum(), label=name)
     ax.legend(loc="lower right")
+    return ax
+
+
+def plot_history(fitted: Any, *, metric: str = "loss", ax: Axes | None = None) -> Axes:
+    """Plot "loss" or "accuracy" by epoch, for a network, a pipeline or an ``Evaluation``."""
+    histories = [part.history_ for part in fitted_parts(fitted, "history_")]
+    if not histories or metric not in histories[0]:
+        raise ValueError(f"There is no trained network with a history of {metric!r} in this.")
+    ax = _axes(ax, title="Learning curve", xlabel="Epoch", ylabel=metric.capitalize())
+    for colour, key, label in [("C0", metric, "training"), ("C1", f"val_{metric}", "validation")]:
+        for i, h in enumerate(h for h in histories if key in h):
+            ax.plot(h["epoch"], h[key], ".-", color=colour, alpha=0.7, label=None if i else label)
+    ax.locator_params(axis="x", integer=True)
+    ax.legend()
     return ax
 
 

@@ -2,10 +2,8 @@
 
 import copy
 import os
-import statistics
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -18,16 +16,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .._engine.base import COUNT, ImageTransformer
+from .._engine.crop import framed
 from .._engine.device import computing, count_workers, in_threads, seeded
 from .._engine.extract import stream
-from .._engine.job import Job, resize
+from .._engine.heat import heat_maps
+from .._engine.job import Job
 from .._splits import check_labels, stratified_folds, stratified_sample
 from ..deep._backbone import Backbone
 from ..deep._features import BACKBONE_CONSTRAINTS, layer_names
 from ..io import Slice, as_slices
 from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, attention, train_head
 from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells, mask_grids
-from ._heat import heat_map
 
 TRAINING_BYTES = 2**30  # of projected maps; past it, the heads train on a sample of the images
 _HEADS = 4
@@ -141,7 +140,7 @@ class LesionFeatures(ImageTransformer):
     def transform(self, X: Any) -> np.ndarray:
         """Give the attention-pooled, the whole-image and the texture columns."""
         check_is_fitted(self)
-        return (self._describe(self._framed(X)) - self.mean_) * self.gain_
+        return (self._describe(framed(X, self.crop)) - self.mean_) * self.gain_
 
     def locate(self, X: Any) -> np.ndarray:
         """Give heat maps (n, H, W) in [0, 1], each over its whole image.
@@ -153,13 +152,11 @@ class LesionFeatures(ImageTransformer):
         check_is_fitted(self)
         slices = as_slices(X)
         grids: dict[int, np.ndarray] = {}
-        for rows, scores, _ in self._looks(self._framed(slices), self._jobs()[:1]):
+        for rows, scores, _ in self._looks(framed(slices, self.crop), self._jobs()[:1]):
             mean = scores.mean(0)
             heat = mean.sigmoid() if self.n_masks_ else (mean - mean.amax((1, 2), True)).exp()
             grids |= dict(zip(rows, heat.cpu().numpy(), strict=True))
-        maps = [heat_map(grids[row], image, self.crop) for row, image in enumerate(slices)]
-        shape = statistics.mode(heat.shape for heat in maps)
-        return np.stack([resize(heat, shape)[0, 0].numpy().clip(0, 1) for heat in maps])
+        return heat_maps(grids, slices, self.crop)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the names ``lesion_0``, ..., ``global_0``, ..., ``lesion_<texture column>``."""
@@ -174,9 +171,6 @@ class LesionFeatures(ImageTransformer):
             ([f"lesion_{name}" for name in TEXTURE.columns], self.texture_weight),
         ]
         return [block for block in blocks if block[1]]
-
-    def _framed(self, X: Any) -> list[Slice]:
-        return [replace(image, crop=image.crop or bool(self.crop)) for image in as_slices(X)]
 
     def _jobs(self) -> list[Job]:
         self._validate_params()
@@ -200,7 +194,7 @@ class LesionFeatures(ImageTransformer):
                 )
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
-        jobs, slices = self._jobs(), self._framed(X)
+        jobs, slices = self._jobs(), framed(X, self.crop)
         classes, labels = np.unique(check_labels(y, len(slices)), return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has 1 class; attention is learned from at least two.")

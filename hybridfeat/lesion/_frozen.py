@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from .._engine.cache import Cache
 from .._engine.device import BatchFunction, in_threads
 from .._engine.job import Extractor, Job
-from ..deep._maps import NetworkExtractor, Taps, last_layers
+from ..deep._maps import NetworkExtractor, Taps, last_layers, to_half
 from ..io import Slice
 from ..io._slice import content_keys
 from ..texture._families import ALL_FAMILIES, Texture
@@ -19,7 +19,6 @@ from ..texture._families import ALL_FAMILIES, Texture
 TEXTURE = Texture(ALL_FAMILIES, 224)
 TEXTURE_GRID = 14  # divides the side of every band
 _PATCH = 14  # the fewest pixels along one cell of a map
-_HALF_MAX = torch.finfo(torch.float16).max
 
 
 def _middle_layers(network: nn.Module) -> tuple[str, ...]:
@@ -35,7 +34,7 @@ def _middle_layers(network: nn.Module) -> tuple[str, ...]:
 def _keep_map(maps: Tensor, _token: Tensor | None) -> Tensor:
     if maps.ndim != 4:
         raise ValueError("Attention needs maps, but a layer gives a vector. Name others in layers.")
-    return maps.clamp(-_HALF_MAX, _HALF_MAX)
+    return maps.clone()  # the next layer may work in place
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class PatchMaps(NetworkExtractor):
             layers = taps(views.flatten(0, 1))
             side = min(max(layer.shape[2] for layer in layers), self.size // _PATCH)
             joined = torch.cat([F.adaptive_avg_pool2d(layer, side) for layer in layers], 1)
-            return joined.permute(0, 2, 3, 1).unflatten(0, views.shape[:2]).half()
+            return to_half(joined.permute(0, 2, 3, 1).unflatten(0, views.shape[:2]))
 
         return self.at_precision(maps, device, precision)
 

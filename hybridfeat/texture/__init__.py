@@ -3,12 +3,19 @@
 from ._contourlet import contourlet, inverse_contourlet
 from ._curvelet import curvelet
 from ._dwt import dwt
-from ._features import ContourletFeatures, CurveletFeatures, DWTFeatures, TextureFeatures
+from ._features import (
+    ContourletFeatures,
+    CurveletFeatures,
+    DWTFeatures,
+    RadiomicFeatures,
+    TextureFeatures,
+)
 
 __all__ = [
     "ContourletFeatures",
     "CurveletFeatures",
     "DWTFeatures",
+    "RadiomicFeatures",
     "TextureFeatures",
     "contourlet",
     "curvelet",

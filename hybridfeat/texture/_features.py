@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 from .._engine.base import COUNT, IMAGE_SIZE, FrozenTransformer
 from .._engine.job import Extractor
 from ._families import ALL_FAMILIES, Contourlets, Curvelets, Family, Texture, Wavelets
+from ._radiomics import COLUMNS, Radiomics
 
 
-class _TextureTransformer(FrozenTransformer):
+class _SizedTransformer(FrozenTransformer):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FrozenTransformer._parameter_constraints,
         "image_size": [IMAGE_SIZE],
@@ -37,6 +38,26 @@ class _TextureTransformer(FrozenTransformer):
         )
         self.image_size = image_size
 
+
+class RadiomicFeatures(_SizedTransformer):
+    """57 statistics of the whole image: 11 first-order, 18 of co-occurrence, 28 of binary patterns.
+
+    Parameters
+    ----------
+    image_size : int
+        The side of the square that images are resized to.
+    device, precision, batch_size, cache, n_jobs, verbose
+        The settings that all image estimators share.
+    """
+
+    def _extractors(self) -> list[Extractor]:
+        return [Radiomics(self.image_size)]
+
+    def _names(self) -> list[str]:
+        return COLUMNS
+
+
+class _TextureTransformer(_SizedTransformer):
     @abstractmethod
     def _families(self) -> tuple[Family, ...]: ...
 

@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import hybridfeat as hf
+from hybridfeat._engine.heat import heat_map
 from hybridfeat.lesion import _features
-from hybridfeat.lesion._heat import heat_map
 from tests.helpers import TinyNet
 
 DATA = hf.make_phantoms(32, n_slices=2, size=96, random_state=0)

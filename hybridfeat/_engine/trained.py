@@ -1,0 +1,102 @@
+"""The base of the estimators that train a network."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+from torch import Tensor
+
+from .._splits import Split, stratified_folds
+from ..io import Slice
+from .base import COUNT, ImageEstimator
+from .cache import new_memory
+from .device import BatchFunction, computing, count_workers, resolve_device, seeded
+from .extract import extract, stream
+from .job import Extractor, Job
+from .training import Trainer
+
+CHUNK = 128  # images whose results are in hand at once
+
+
+@dataclass(frozen=True)
+class Pixels(Extractor):
+    """The resized image itself, as float16."""
+
+    size: int
+
+    def identity(self) -> str:
+        return f"pixels 1 {self.size}"
+
+    def build(self, device: torch.device, precision: str) -> BatchFunction:
+        return lambda images: images.half()
+
+
+class Feed:
+    """A job's results for any rows: computed once, then read from the cache a batch at a time."""
+
+    def __init__(self, slices: Sequence[Slice], job: Job, n_jobs: int | None) -> None:
+        self._slices, self._job, self._n_jobs = slices, job, n_jobs
+
+    def prepare(self, rows: np.ndarray, verbose: bool) -> None:
+        """Compute in the order of the files, since shuffled batches would reopen each volume."""
+        chosen = [self._slices[row] for row in rows]
+        for _ in stream(chosen, [self._job], CHUNK, n_jobs=self._n_jobs, verbose=verbose):
+            pass
+
+    def __call__(self, rows: np.ndarray) -> Tensor:
+        (table,) = extract([self._slices[row] for row in rows], [self._job], n_jobs=self._n_jobs)
+        return torch.from_numpy(table)
+
+
+def batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """Cut rows into batches of at most ``size``, all of about one length."""
+    return np.array_split(rows, -(-len(rows) // size))
+
+
+class TrainedEstimator(ImageEstimator):
+    """An image estimator that trains a network. Its weights are kept as arrays."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ImageEstimator._parameter_constraints,
+        "epochs": [COUNT],
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "patience": [COUNT],
+        "validation_fraction": [Interval(Real, 0, 0.5, closed="both")],
+        "random_state": [Interval(Integral, 0, 2**32 - 1, closed="both"), None],
+    }
+    epochs: int
+    learning_rate: float
+    patience: int
+    validation_fraction: float
+    random_state: int | None
+
+    @contextmanager
+    def _training(self) -> Iterator[tuple[Trainer, np.random.Generator]]:
+        """Set the threads and the seeds for a fit."""
+        device = resolve_device(self.device)
+        seed = int(check_random_state(self.random_state).randint(2**30))
+        schedule = self.epochs, self.learning_rate, self.patience
+        with computing(count_workers(self.n_jobs)), seeded(seed, device):
+            trainer = Trainer(*schedule, device, self.precision, bool(self.verbose))
+            yield trainer, np.random.default_rng(seed)
+
+    def _hold_out(self, labels: np.ndarray, groups: Any, random: np.random.Generator) -> Split:
+        """Choose whole groups to validate on; none if there are too few."""
+        count = round(1 / self.validation_fraction) if self.validation_fraction else 0
+        folds = stratified_folds(labels, groups, count, int(random.integers(2**30)))
+        return folds[0] if folds else (np.arange(len(labels)), np.arange(0))
+
+    def _feeds(self, slices: Sequence[Slice], extractors: Sequence[Extractor]) -> list[Feed]:
+        """With ``cache=False``, the feeds share a cache that ends with the fit."""
+        jobs, own = map(self._job, extractors), new_memory()
+        return [
+            Feed(slices, replace(job, cache=own) if job.cache is False else job, self.n_jobs)
+            for job in jobs
+        ]

@@ -1,0 +1,154 @@
+"""The base of the classifiers that train a network on images."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .._engine.crop import framed
+from .._engine.device import computing, count_workers
+from .._engine.extract import stream
+from .._engine.heat import heat_maps
+from .._engine.job import Extractor, Job
+from .._engine.trained import CHUNK, TrainedEstimator, batches
+from .._engine.training import Batch, Trainer, restored
+from .._splits import Split, check_labels
+from ..io import Slice, as_slices
+
+
+class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
+    """Trains, predicts and locates. A subclass gives the network and what it takes in."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TrainedEstimator._parameter_constraints,
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "crop": ["boolean"],
+    }
+    _BATCH: ClassVar[int]  # for batch_size="auto"
+    class_weight: Any
+    crop: bool
+
+    @abstractmethod
+    def _network(self, n_classes: int) -> nn.Module:
+        """Make a network of two parts: from inputs to a map, and from the map to class logits."""
+
+    @abstractmethod
+    def _input(self) -> Extractor:
+        """Give what turns an image into the network's input."""
+
+    def _views(self, seed: int) -> list[Extractor]:
+        """Give the inputs that the epochs take in turn. The first is ``_input()``."""
+        return [self._input()]
+
+    def _prepare(
+        self, slices: list[Slice], split: Split, trainer: Trainer, random: np.random.Generator
+    ) -> None:
+        """Learn whatever ``_input`` needs."""
+
+    def _augment(self, inputs: Tensor, random: np.random.Generator) -> Tensor:
+        return inputs
+
+    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(logits, labels, reduction="none", label_smoothing=0.05)
+
+    def _job(self, extractor: Extractor) -> Job:
+        job = super()._job(extractor)  # here, batch_size is that of a training step
+        return replace(job, batch_size=extractor.batch_size(job.device))
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        return batches(rows, self._BATCH if self.batch_size == "auto" else int(self.batch_size))
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Train afresh. ``groups`` keeps a patient on one side of the validation split."""
+        self._validate_params()
+        self.__dict__.pop("state_", None)
+        slices = framed(X, self.crop)
+        y = check_labels(y, len(slices))
+        classes, labels = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("y has 1 class; a classifier needs at least two.")
+        weights = torch.tensor(compute_class_weight(self.class_weight, classes=classes, y=y))
+
+        def measure(logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
+            loss = self._loss(logits, targets) * weights.to(logits)[targets]
+            return {"loss": loss, "accuracy": logits.argmax(1) == targets}
+
+        with self._training() as (trainer, random):
+            network = self._network(len(classes))
+            fit, held = self._hold_out(labels, groups, random)
+            self._prepare(slices, (fit, held), trainer, random)
+            feeds = self._feeds(slices, self._views(int(random.integers(2**30))))
+
+            def training(epoch: int) -> Iterator[Batch]:
+                feed = feeds[epoch % len(feeds)]
+                if epoch < len(feeds):
+                    feed.prepare(fit if epoch else np.arange(len(y)), trainer.verbose)
+                for rows in self._batches(random.permutation(fit)):
+                    inputs = self._augment(feed(rows).to(trainer.device).float(), random)
+                    yield inputs, torch.from_numpy(labels[rows])
+
+            def validation() -> Iterator[Batch]:
+                return ((feeds[0](r), torch.from_numpy(labels[r])) for r in self._batches(held))
+
+            steps = len(self._batches(fit))
+            self.state_, self.history_ = trainer.fit(
+                network, measure, steps, training, validation if len(held) else None
+            )
+        self.classes_, self.validation_rows_ = classes, held
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "state_")
+
+    def _apply(self, X: Any, use: Callable[[Any, Tensor], Tensor]) -> dict[int, np.ndarray]:
+        """Give ``use(head, maps)`` for each row."""
+        check_is_fitted(self)
+        self._validate_params()
+        slices, job = framed(X, self.crop), self._job(self._input())
+        results: dict[int, np.ndarray] = {}
+        with computing(count_workers(self.n_jobs)), torch.no_grad():
+            network = restored(lambda: self._network(len(self.classes_)), self.state_, job.device)
+            body, head = network.children()
+            chunks = stream(slices, [job], CHUNK, n_jobs=self.n_jobs, verbose=self.verbose)
+            for rows, (table,) in chunks:
+                parts = torch.from_numpy(table).split(self._BATCH)
+                values = torch.cat([use(head, body(part.to(job.device).float())) for part in parts])
+                results |= dict(zip(rows, values.cpu().numpy(), strict=True))
+        return results
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the class probabilities of each image."""
+        found = self._apply(X, lambda head, maps: head(maps).double().softmax(1))
+        return np.stack([found[row] for row in range(len(found))])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give the most probable class of each image."""
+        winners = self.predict_proba(X).argmax(1)
+        return self.classes_[winners]
+
+    def locate(self, X: Any) -> np.ndarray:
+        """Give heat maps (n, H, W) in [0, 1] of the evidence for each image's predicted class.
+
+        Each is relative to its own peak. Where the images differ in size, every map is stretched
+        to the most common one.
+        """
+        slices = as_slices(X)
+        return heat_maps(self._apply(slices, _evidence), slices, self.crop)
+
+
+def _evidence(head: nn.Module, maps: Tensor) -> Tensor:
+    """Multiply the map by the gradient of the winner's lead. After mean pooling, it is Grad-CAM."""
+    with torch.enable_grad():
+        logits = head(maps.requires_grad_())
+        (gradient,) = torch.autograd.grad((logits.amax(1) - logits.mean(1)).sum(), maps)
+    heat = (gradient * maps).sum(1).relu()
+    return heat / heat.amax((1, 2), keepdim=True).clamp_min(torch.finfo(heat.dtype).tiny)

@@ -1,0 +1,146 @@
+"""``CAEFeatures``: the pooled latent of an autoencoder."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from .._engine.base import COUNT, IMAGE_SIZE, ImageTransformer
+from .._engine.device import BatchFunction
+from .._engine.job import Extractor
+from .._engine.trained import Pixels, TrainedEstimator
+from .._engine.training import State, restored
+from ..io import as_slices
+from ._autoencoder import CHANNELS, Autoencoder, fit_on_patches, state_digest
+
+
+@dataclass(frozen=True, eq=False)
+class _Output(Extractor):
+    """The reconstruction, the latent, or the latent's means over a grid."""
+
+    state: State
+    size: int
+    what: str | int
+
+    def identity(self) -> str:
+        return f"autoencoder 1 {state_digest(self.state)} {self.size} {self.what}"
+
+    def batch_size(self, device: torch.device) -> int:
+        return 2 if device.type == "cpu" else 128
+
+    def build(self, device: torch.device, precision: str) -> BatchFunction:
+        encoder, decoder = restored(Autoencoder, self.state, device).children()
+        if isinstance(self.what, str):
+            return nn.Sequential(encoder, decoder) if self.what == "image" else encoder
+        return nn.Sequential(encoder, nn.AdaptiveAvgPool2d(self.what), nn.Flatten())
+
+
+class CAEFeatures(TrainedEstimator, ImageTransformer):
+    """The latent of a convolutional autoencoder, averaged over a grid: 1024 columns by default.
+
+    It learns from the training images alone, with no labels and no download. An epoch is eight
+    random 48 x 48 patches for each image, and at most 2,048.
+
+    Parameters
+    ----------
+    grid : int
+        Each of the 64 channels is averaged over ``grid`` x ``grid`` cells.
+    image_size : int
+        The side of the square that images are resized to. A multiple of 4.
+    epochs, learning_rate, patience, validation_fraction, random_state
+        As for ``FineTunedClassifier``.
+    device, precision, batch_size, cache, n_jobs, verbose
+        The settings that all image estimators share.
+
+    Attributes
+    ----------
+    history_ : dict of lists
+        For each epoch, the learning rate and the mean squared errors ``loss`` and ``val_loss``.
+    state_ : dict of arrays
+        The weights.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TrainedEstimator._parameter_constraints,
+        "grid": [COUNT],
+        "image_size": [IMAGE_SIZE],
+    }
+
+    def __init__(
+        self,
+        *,
+        grid: int = 4,
+        image_size: int = 224,
+        epochs: int = 10,
+        learning_rate: float = 1e-3,
+        patience: int = 10,
+        validation_fraction: float = 0.1,
+        random_state: int | None = 0,
+        device: str = "auto",
+        precision: str = "auto",
+        batch_size: int | str = "auto",
+        cache: bool | str | os.PathLike[str] = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
+            cache=cache,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.grid = grid
+        self.image_size = image_size
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Learn to reconstruct the images. ``groups`` keeps patients whole in validation."""
+        self._validate_params()
+        if self.image_size % 4:
+            raise ValueError(f"image_size={self.image_size} must be a multiple of 4.")
+        slices = as_slices(X)
+        (feed,) = self._feeds(slices, [Pixels(self.image_size)])
+        with self._training() as (trainer, random):
+            split = self._hold_out(np.zeros(len(slices), int), groups, random)
+            self.state_, self.history_ = fit_on_patches(
+                Autoencoder(), lambda patches: (patches, patches), feed, split, trainer, random
+            )
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+        """Fit, and give the training images' columns."""
+        return self.fit(X, y, groups)._run(X, int(self.grid))
+
+    def _run(self, X: Any, what: str | int) -> np.ndarray:
+        check_is_fitted(self)
+        job = self._job(_Output(self.state_, self.image_size, what))
+        large = isinstance(what, str)
+        return self._extract(as_slices(X), [replace(job, cache=False) if large else job])[0]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give each channel's mean in each cell of the grid."""
+        return self._run(X, int(self.grid))
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Give the whole latent, channels last: (n, 56, 56, 64) at the default size."""
+        return self._run(X, "latent").transpose(0, 2, 3, 1)
+
+    def reconstruct(self, X: Any) -> np.ndarray:
+        """Give the autoencoder's copy of each resized image: (n, image_size, image_size)."""
+        return self._run(X, "image")[:, 0]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Give the names ``cae_<channel>_<row>_<column>``."""
+        check_is_fitted(self)
+        cells = np.ndindex(CHANNELS, self.grid, self.grid)
+        return np.array(["cae_{}_{}_{}".format(*cell) for cell in cells], object)

@@ -1,0 +1,163 @@
+"""Cut any backbone in two: a frozen front, and the last blocks, which train."""
+
+import copy
+import itertools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from cachetools import LRUCache, cached
+from torch import Tensor, nn
+
+from .._engine.device import BatchFunction
+from ._backbone import Backbone
+from ._maps import NetworkExtractor, as_map, for_inference, to_half
+
+
+@dataclass
+class _Call:
+    """One run of one module. ``first`` and ``last`` number the calls that it spans."""
+
+    name: str
+    module: nn.Module
+    input: Any
+    first: int
+    last: int = 0
+    output: Any = None
+
+    def gives_map(self) -> bool:
+        pools = "Adaptive" in type(self.module).__name__
+        return isinstance(self.output, Tensor) and self.output.ndim in (3, 4) and not pools
+
+    def has_weights(self) -> bool:
+        return any(weight.ndim > 1 for weight in self.module.parameters())
+
+
+def _record(network: nn.Module, probe: Tensor) -> list[_Call]:
+    calls: list[_Call] = []
+    running: list[_Call] = []
+    names = {module: name for name, module in network.named_modules() if name}
+
+    def kept(value: Any) -> Any:  # a later layer may work in place
+        return value.clone() if isinstance(value, Tensor) else None
+
+    def begin(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        calls.append(_Call(names[module], module, kept(next(iter(inputs), None)), len(calls)))
+        running.append(calls[-1])
+
+    def end(_module: nn.Module, _inputs: Any, output: Any) -> None:
+        call = running.pop()
+        call.last, call.output = len(calls) - 1, kept(output)
+
+    hooks = [module.register_forward_pre_hook(begin) for module in names]
+    hooks += [module.register_forward_hook(end) for module in names]
+    getattr(network, "forward_features", network)(probe)
+    for hook in hooks:
+        hook.remove()
+    return calls
+
+
+def _outermost(calls: list[_Call]) -> list[_Call]:
+    found: list[_Call] = []
+    for call in calls:
+        if not found or call.first > found[-1].last:
+            found.append(call)
+    return found
+
+
+def _block_starts(network: nn.Module, calls: list[_Call]) -> list[int]:
+    """Give the first call of each block: timm's stages, or else the layers that have weights."""
+    ends = {call.name: call.last for call in calls}
+    stages = [stage["module"] for stage in getattr(network, "feature_info", ())]
+    if len(stages) > 1 and set(stages[:-1]) <= set(ends):
+        return [0, *(ends[name] + 1 for name in stages[:-1])]
+    inner = calls
+    while True:
+        units = [c for c in _outermost(inner) if c.gives_map() and c.has_weights()]
+        if len(units) != 1 or units[0].first == units[0].last:
+            return [unit.first for unit in units]
+        inner = calls[units[0].first + 1 : units[0].last + 1]
+
+
+class Tail(nn.Sequential):
+    """A backbone's last blocks. They give a map (n, C, h, w), and batch norm stays as it is."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        x = input.contiguous(memory_format=torch.channels_last) if input.ndim == 4 else input
+        return as_map(super().forward(x))[0]
+
+    def train(self, mode: bool = True) -> "Tail":
+        return super().train(False)
+
+
+@cached(LRUCache(4), key=lambda b, count: (b.identity(), count), lock=threading.Lock())
+@torch.no_grad()
+def _cut(backbone: Backbone, count: int) -> tuple[str, Tail, int]:
+    network = backbone.load()
+    ramp = torch.arange(3 * backbone.size**2).view(1, 3, backbone.size, -1)
+    calls = _record(network, (ramp / 7).sin())
+    if count > len(starts := _block_starts(network, calls)):
+        raise ValueError(f"n_blocks={count}, but this backbone has {len(starts)} that give maps.")
+    after = _outermost(calls[starts[-count] :])
+    layers, x = [], after[0].input
+    for call in itertools.takewhile(_Call.gives_map, after):
+        try:  # keep the layers that follow from one another with nothing between
+            y = call.module(x.clone())
+        except (TypeError, AttributeError, RuntimeError):
+            break
+        if y.shape != call.output.shape or not torch.allclose(y, call.output, 1e-3, 1e-5):
+            break
+        layers.append(call.module)
+        x = y
+    lost = any(call.gives_map() and call.has_weights() for call in after[len(layers) :])
+    reused = any(call.module is after[0].module for call in calls[: after[0].first])
+    if lost or reused or not layers:
+        raise ValueError(
+            f"This backbone's layers from {after[0].name!r} on cannot run apart from the rest. "
+            "Choose another backbone, or put its last block in a torch.nn.Sequential."
+        )
+    return after[0].name, Tail(*layers), as_map(x)[0].shape[1]
+
+
+class _Reached(Exception):
+    """Ends a forward pass, and carries the tail's input."""
+
+
+def _stop(_module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    raise _Reached(inputs[0])
+
+
+@dataclass(frozen=True)
+class Front(NetworkExtractor):
+    """The frozen part. It gives the input of the module ``layers[0]``, as float16."""
+
+    layers: tuple[str]
+
+    def identity(self) -> str:
+        return f"front 1 {self.backbone.identity()} {self.layers}"
+
+    def entry(self, network: nn.Module, device: torch.device) -> BatchFunction:
+        """Give the function that takes grey images into the network."""
+        scale = self.backbone.scaler(device)
+        return lambda images: network(scale(images))
+
+    def build(self, device: torch.device, precision: str) -> BatchFunction:
+        network = for_inference(self.backbone, self.backbone.load(), self.layers, device, precision)
+        network.get_submodule(self.layers[0]).register_forward_pre_hook(_stop)
+        enter = self.entry(network, device)
+
+        def run(images: Tensor) -> Tensor:
+            try:
+                enter(images)
+            except _Reached as reached:
+                return to_half(reached.args[0])
+            raise ValueError(f"The backbone did not run its layer {self.layers[0]!r}.")
+
+        return self.at_precision(run, device, precision)
+
+
+def split(backbone: Backbone, n_blocks: int) -> tuple[Front, Tail, int]:
+    """Give the front, a trainable copy of the last blocks, and their output's channels."""
+    start, tail, channels = _cut(backbone, n_blocks)
+    return Front(backbone, (start,)), copy.deepcopy(tail).requires_grad_(True), channels
