@@ -35,6 +35,9 @@ from .io import Slice as Slice
 from .io import read_image as read_image
 from .io import read_volume as read_volume
 from .lesion import LesionFeatures as LesionFeatures
+from .persistence import load as load
+from .persistence import read_model_info as read_model_info
+from .persistence import save as save
 from .recipes import make_recipe as make_recipe
 from .texture import ContourletFeatures as ContourletFeatures
 from .texture import CurveletFeatures as CurveletFeatures

@@ -38,7 +38,7 @@ def export_features(
     if not all(isinstance(part, FrozenTransformer) for part in parts):
         raise ValueError(
             "These features are learned from the data, so a file of them would leak it into any "
-            "later test. Export the hybrid, deep or texture features."
+            "later test. Export the hybrid, deep, texture or radiomics features."
         )
     names = np.concatenate([part.get_feature_names_out() for part in parts])
     features = np.hstack(extract_blocks(parts, list(data.images)))

@@ -35,6 +35,7 @@ def make_recipe(
     backbone: Any = None,
     classifier: Any = None,
     weights: str | os.PathLike[str] | None = None,
+    epochs: int | None = None,
     **settings: Any,
 ) -> Pipeline:
     """Make a pipeline with the steps "features" and "classifier". A network is the second alone.
@@ -49,6 +50,8 @@ def make_recipe(
     classifier : str or estimator, optional
         A name for ``make_classifier``. By default an RBF SVM with sigma searched. The networks
         have no use for it.
+    epochs : int, optional
+        For the recipes that train a network or an attention head.
     **settings
         Any of ``device``, ``precision``, ``batch_size``, ``cache``, ``n_jobs`` and ``verbose``.
     """
@@ -58,6 +61,10 @@ def make_recipe(
     if classifier is None or isinstance(classifier, str):
         classifier = make_classifier(classifier or "svm-rbf")
     first = (_FEATURES | _NETWORKS)[name](**network).set_params(**settings)
+    if epochs is not None:
+        first.set_params(
+            **dict.fromkeys({"epochs", "deep__epochs"} & set(first.get_params()), epochs)
+        )
     if name in _NETWORKS:
         return Pipeline([("classifier", first)])
     return Pipeline([("features", first), ("classifier", classifier)])

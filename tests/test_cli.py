@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import hybridfeat as hf
 from hybridfeat.cli import main
-from tests.helpers import picture, save, save_manifest, save_nifti
+from tests.helpers import picture, save, save_dicom, save_manifest, save_nifti
 
 
 @pytest.fixture
@@ -127,3 +127,45 @@ def test_a_mistake_ends_in_one_line(run, manifest, command, cause):
     message, _ = run(command)
     assert cause in message
     assert "\n" not in message
+
+
+def test_train_then_predict_pictures_a_volume_and_a_series(run, manifest, phantoms, tmp_path):
+    options = "--backbone test_resnet --weights random --epochs 1"
+    assert run(f"train data --out m.hf {options}")[0] == 0
+    voxels = np.stack([np.zeros((64, 64), np.uint8), *(s.source for s in phantoms.images[:3])])
+    volume = save_nifti(tmp_path / "v.nii.gz", voxels)
+    for z, pixels in enumerate(voxels):
+        save_dicom(tmp_path / f"series/{9 - z}.dcm", pixels, z)
+    code, text = run("predict m.hf data/0.png v.nii.gz series --out p.csv --heat-maps heat")
+    assert code == 0
+    slices, volumes = (pd.read_csv(tmp_path / name) for name in ("p.csv", "p.volumes.csv"))
+    assert list(slices) == ["path", "slice", "predicted", "proba_normal", "proba_tumor"]
+    expected = hf.load(tmp_path / "m.hf").predict_proba(hf.read_volume(volume))[:, 1]
+    assert_allclose(slices["proba_tumor"], [expected[1], *expected, *expected], atol=1e-3)
+    assert volumes[["slices", "blank"]].to_numpy().tolist() == [[4, 1], [4, 1]]
+    assert_allclose(volumes["mean_tumor"], expected[1:].mean(), atol=1e-3)
+    assert (volumes["n_tumor"] == (expected[1:] > 0.5).sum()).all()
+    assert len(list((tmp_path / "heat").glob("*.png"))) == 9
+    assert "max_tumor" in text
+    assert "overwrite" in run("predict m.hf v.nii.gz --out m.hf")[0]
+    assert "not a hybridfeat model" in run("predict v.nii.gz m.hf")[0]
+
+
+def test_predict_takes_the_sequence_that_the_model_was_trained_on(run, phantoms, tmp_path):
+    for case in range(4):
+        voxels = np.stack([image.source for image in phantoms.images[3 * case : 3 * case + 6]])
+        masks = np.stack([image.mask for image in phantoms.images[3 * case : 3 * case + 6]])
+        for name, values in {"flair": 255 - voxels, "t2": voxels, "seg": np.uint8(masks)}.items():
+            save_nifti(tmp_path / f"brats/c{case}/c{case}_{name}.nii.gz", values)
+    save(tmp_path / "one.png")
+    assert run("train brats --recipe texture --classifier knn --modality t2 --out m")[0] == 0
+    assert run("predict m brats/c0 one.png --out p.csv")[0] == 0
+    names = {path.rpartition("/")[2] for path in pd.read_csv(tmp_path / "p.csv")["path"]}
+    assert names == {"c0_t2.nii.gz", "one.png"}
+    assert "no heat maps" in run("predict m one.png --heat-maps heat")[0]
+
+
+def test_train_leaves_out_a_test_split(run, tmp_path):
+    for i in range(16):
+        save(tmp_path / f"d/{'Testing' if i < 4 else 'Training'}/{'ab'[i % 2]}/{i}.png", picture(i))
+    assert "12 images" in run("train d --recipe radiomics --out m")[1]

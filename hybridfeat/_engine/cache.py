@@ -4,6 +4,9 @@ import io
 import os
 import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +26,35 @@ def new_memory() -> LRUCache:
 
 _memory = new_memory()
 _lock = threading.Lock()
+_recorded: ContextVar[set[str] | None] = ContextVar("recorded", default=None)
 
 
 def clear_cache() -> None:
     """Empty this process's cache of features. Cache folders are left as they are."""
     with _lock:
         _memory.clear()
+
+
+@contextmanager
+def recording() -> Iterator[set[str]]:
+    """Collect the names of the computations that use this process's memory alone."""
+    names: set[str] = set()
+    token = _recorded.set(names)
+    try:
+        yield names
+    finally:
+        _recorded.reset(token)
+
+
+def entries(names: set[str]) -> dict[tuple[str, str], np.ndarray]:
+    with _lock:
+        return {key: _memory[key] for key in list(_memory) if key[0] in names}
+
+
+def adopt(found: dict[tuple[str, str], np.ndarray]) -> None:
+    """Take in the ``entries`` of another process."""
+    for (name, image), row in found.items():
+        Cache(True, name).put(image, row)
 
 
 class Cache:
@@ -40,6 +66,8 @@ class Cache:
         self._folder = Path(place, computation) if isinstance(place, str) else None
         self.is_bounded = self._enabled and not self._folder
         self._name = str(self._folder or computation)
+        if place is True and (names := _recorded.get()) is not None:
+            names.add(computation)
 
     def get(self, image: str) -> np.ndarray | None:
         if not self._enabled:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .blas import limit_blas
+from .cluster import worker_threads
 
 BatchFunction = Callable[[Tensor], Tensor]
 
@@ -35,8 +36,8 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 
 def count_workers(n_jobs: int | None) -> int:
-    """None and -1 are torch's thread count, which follows OMP_NUM_THREADS; -2 is one fewer."""
-    cores = torch.get_num_threads()
+    """None and -1 are a Dask worker's threads, or else torch's; -2 is one fewer."""
+    cores = worker_threads() or torch.get_num_threads()
     return cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 

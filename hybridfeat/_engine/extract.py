@@ -11,17 +11,22 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed, effective_n_jobs
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..io import Slice
 from ..io._slice import content_keys
 from .cache import MEMORY_BYTES, Cache
+from .cluster import active_client
 from .device import computing, count_workers, in_threads
 from .job import Job, built, resize
+
+_TASK = 16  # batches in one task of a cluster
 
 
 def extract(
@@ -44,7 +49,10 @@ def extract(
     missing.sort(key=lambda key: images[key].files[:1])
     if missing:
         with tqdm(total=len(missing), unit="image", disable=not verbose, leave=False) as bar:
-            _compute({key: images[key] for key in missing}, tables, count_workers(n_jobs), bar)
+            compute = _compute_on_cluster if active_client() else _compute
+            compute(
+                {key: images[key] for key in missing}, [t for t in tables if t.missing], n_jobs, bar
+            )
     return [table.values for table in tables]
 
 
@@ -118,8 +126,8 @@ class _Table:
         return np.concatenate(results)
 
 
-def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: tqdm) -> None:
-    tables = [table for table in tables if table.missing]
+def _compute(images: dict[str, Slice], tables: list[_Table], n_jobs: int | None, bar: tqdm) -> None:
+    workers = count_workers(n_jobs)
     sizes = {table.job.extractor.size for table in tables}
     gpu, counting = threading.Lock(), threading.Lock()
 
@@ -145,3 +153,26 @@ def _compute(images: dict[str, Slice], tables: list[_Table], workers: int, bar: 
         for table in tables:
             built(table.job)
     in_threads(work, chunks, workers)
+
+
+def _compute_on_cluster(
+    images: dict[str, Slice], tables: list[_Table], n_jobs: int | None, bar: tqdm
+) -> None:
+    """Workers get references and return rows, which are stored here as they come."""
+    keys, jobs = list(images), [replace(table.job, cache=False) for table in tables]
+    step = min(_TASK * min(job.batch_size for job in jobs), -(-len(keys) // effective_n_jobs(-1)))
+    tasks = (
+        delayed(_task)({k: images[k].without_mask() for k in keys[i : i + step]}, jobs, n_jobs)
+        for i in range(0, len(keys), step)
+    )
+    for done, results in Parallel(-1, return_as="generator_unordered", batch_size=1)(tasks):
+        for table, rows in zip(tables, results, strict=True):
+            for key, row in zip(done, rows, strict=True):
+                table.store(key, row, images[key])
+        bar.update(len(done))
+
+
+def _task(
+    images: dict[str, Slice], jobs: list[Job], n_jobs: int | None
+) -> tuple[list[str], list[np.ndarray]]:
+    return list(images), extract(list(images.values()), jobs, n_jobs=n_jobs)

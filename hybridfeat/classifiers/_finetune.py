@@ -147,7 +147,7 @@ class FineTunedClassifier(NetworkClassifier):
         self.random_state = random_state
 
     def _backbone(self) -> Backbone:
-        return Backbone.find(self.backbone, self.weights, self.random_state or 0, self.image_size)
+        return Backbone.of(self)
 
     def _network(self, n_classes: int) -> nn.Module:
         _, tail, channels = split(self._backbone(), self.n_blocks)

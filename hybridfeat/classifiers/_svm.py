@@ -73,7 +73,7 @@ class BaseSVM(ClassifierMixin, BaseEstimator):
         return probabilities(self._margins(X), self._slope())
 
 
-class _Calibration:
+class Calibration:
     """Keeps the training rows until probabilities are first asked for."""
 
     def __init__(self, problem: Problem, C: float) -> None:
@@ -139,7 +139,7 @@ class SVMClassifier(BaseSVM):
         """Fit. ``groups`` keeps a patient on one side of the calibration folds."""
         problem, _ = self._problem(X, y, groups, sample_weight)
         self.machine_ = train(problem, self.kernel, self.sigma, self.C)
-        self._calibration = _Calibration(problem[problem.sample()], self.C)
+        self._calibration = Calibration(problem[problem.sample()], self.C)
         return self
 
     def _slope(self) -> float:

@@ -1,17 +1,12 @@
-"""The commands."""
+"""The entry point."""
 
-import shlex
 import sys
 import warnings
-from pathlib import Path
-from typing import Annotated, Any
 
 import typer
-from typer import Option
 
-import hybridfeat as hf
-
-from . import _options as o
+from ._models import predict, train
+from ._study import audit, demo, evaluate, extract
 
 app = typer.Typer(
     help="Classify brain MRI slices. A research tool, not a medical device.",
@@ -19,173 +14,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (demo, audit, extract, evaluate, train, predict):
+    app.command()(command)
 
 
 def main() -> None:
     """Run the command line. A user's mistake ends in a message, not a traceback."""
-    warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
     try:
-        app(prog_name="hybridfeat")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                "Note:", message, file=sys.stderr
+            )
+            app(prog_name="hybridfeat")
     except (ValueError, OSError) as error:
         sys.exit(f"Error: {' '.join(str(error).split())}")
-
-
-def _settings(device: str, cache: Path | None) -> dict[str, Any]:
-    return {"device": device, "cache": cache or True, "verbose": sys.stderr.isatty()}
-
-
-def _show(result: Any, out: Path | None) -> None:
-    for evaluation in result.evaluations.values():
-        evaluation.settings["command"] = shlex.join(["hybridfeat", *sys.argv[1:]])
-    print(result)
-    if out:
-        result.write(out)
-        print(f"\nWrote report.html, metrics.json and predictions.csv to {out}")
-
-
-def _check_out(out: Path | None, name: str) -> None:
-    from ..io._output import check_writable
-
-    if out:
-        check_writable(out / name)
-
-
-@app.command()
-def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path(
-        "hybridfeat-demo"
-    ),
-    backbone: o.Backbone = None,
-    weights: o.Weights = None,
-) -> None:
-    """Run the lesion recipe and the 1223-column hybrid on synthetic phantoms."""
-    _check_out(out, "report.html")
-    data = hf.make_phantoms(24, n_slices=3, random_state=0)
-    print(f"Classifying synthetic phantoms: {data}", flush=True)
-    small = {"lesion": backbone or "dinov2", "hybrid": backbone or "resnet18"}
-    settings = _settings("auto", None)
-    models = {
-        name: hf.make_recipe(name, backbone=small[name], weights=weights, **settings)
-        for name in small
-    }
-    result = hf.compare(
-        models, data.images, data.target, groups=data.groups, cv=3, verbose=settings["verbose"]
-    )
-    for name, evaluation in result.evaluations.items():
-        columns = evaluation.models[0]["features"].get_feature_names_out()
-        print(f"{name}: {len(columns)} features from {small[name]} and texture")
-        evaluation.notes.append("The data is synthetic. These scores say nothing about real MRI.")
-    print()
-    _show(result, out)
-
-
-@app.command()
-def audit(
-    data: o.Data,
-    out: Annotated[Path | None, Option(metavar="CSV", help="List the copies in this file.")] = None,
-    groups: o.Groups = None,
-    modality: o.Modality = None,
-    plane: o.Plane = "axial",
-    min_tumor_area: o.MinTumorArea = 1,
-) -> None:
-    """Look for copies, conflicting labels, leaks between splits, and shortcuts."""
-    from ..evaluation._dataset import grouped_by
-    from ..io._output import write_csv
-
-    _check_not_input(out, data)
-    dataset = hf.load_dataset(data, modality=modality, plane=plane, min_tumor_area=min_tumor_area)
-    result = hf.audit(grouped_by(dataset, groups), verbose=sys.stderr.isatty())
-    print(result)
-    if out:
-        write_csv(result.copies, out)
-
-
-@app.command()
-def extract(
-    data: o.Data,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .npz or .parquet file.")],
-    recipe: Annotated[str, Option(help="hybrid, deep or texture.")] = "hybrid",
-    backbone: o.Backbone = None,
-    weights: o.Weights = None,
-    modality: o.Modality = None,
-    plane: o.Plane = "axial",
-    min_tumor_area: o.MinTumorArea = 1,
-    device: o.Device = "auto",
-    cache: o.Cache = None,
-) -> None:
-    """Write each image's features, before any scaling or PCA."""
-    _check_not_input(out, data)
-    dataset = hf.load_dataset(data, modality=modality, plane=plane, min_tumor_area=min_tumor_area)
-    settings = _settings(device, cache) | {"cache": cache or False}  # one pass reuses nothing
-    model = hf.make_recipe(recipe, backbone=backbone, weights=weights, **settings)
-    images, features = hf.export_features(model["features"], dataset, out)
-    print(f"Wrote {features} features of {images:,} images to {out}")
-
-
-def _check_not_input(out: Path | None, data: Path) -> None:
-    if out and out.resolve() in (data.resolve(), (data / "manifest.csv").resolve()):
-        raise ValueError(f"--out would overwrite the manifest {out}. Name another file.")
-
-
-@app.command()
-def evaluate(
-    data: o.Data,
-    recipe: Annotated[
-        list[str] | None,
-        Option(help="lesion (the default), hybrid, deep or texture. Repeat it to compare."),
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the report, metrics and predictions here.")
-    ] = None,
-    folds: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN|N",
-            help="A column of folds, or a count. By default the test split, or else 10.",
-        ),
-    ] = None,
-    test: Annotated[
-        Path | None,
-        Option(metavar="DATA", help="Train on all the data, and score this outside set."),
-    ] = None,
-    positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The positive one of two classes.")
-    ] = None,
-    seed: Annotated[int, Option(help="Seeds the folds and the intervals.")] = 0,
-    backbone: o.Backbone = None,
-    weights: o.Weights = None,
-    classifier: o.Classifier = None,
-    groups: o.Groups = None,
-    modality: o.Modality = None,
-    plane: o.Plane = "axial",
-    min_tumor_area: o.MinTumorArea = 1,
-    device: o.Device = "auto",
-    cache: o.Cache = None,
-) -> None:
-    """Cross-validate by patient, or score an outside test set."""
-    from ..evaluation._dataset import evaluate_dataset, grouped_by
-
-    def load(path: Path) -> hf.Dataset:
-        return grouped_by(
-            hf.load_dataset(path, modality=modality, plane=plane, min_tumor_area=min_tumor_area),
-            groups,
-        )
-
-    _check_out(out, "report.html")
-    settings = _settings(device, cache)
-    models = {
-        name: hf.make_recipe(
-            name, backbone=backbone, weights=weights, classifier=classifier, **settings
-        )
-        for name in recipe or ["lesion"]
-    }
-    result = evaluate_dataset(
-        models,
-        load(data),
-        folds=folds,
-        test=load(test) if test else None,
-        pos_label=positive,
-        random_state=seed,
-        verbose=settings["verbose"],
-    )
-    _show(result, out)

@@ -1,7 +1,8 @@
 """The arguments and options that commands share."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -48,3 +49,30 @@ Cache = Annotated[
         metavar="DIR", help="Keep features in this folder for later runs.", rich_help_panel=_ENGINE
     ),
 ]
+Epochs = Annotated[
+    int | None, Option(min=1, help="For the recipes that train.", rich_help_panel=_MODEL)
+]
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS", help="Compute on this Dask scheduler's cluster.", rich_help_panel=_ENGINE
+    ),
+]
+RECIPES = (
+    "lesion (the default), hybrid, deep, texture, radiomics, cae-hybrid, finetune, cae-vgg "
+    "or capsnet."
+)
+
+
+def settings(device: str, cache: Path | None) -> dict[str, Any]:
+    return {"device": device, "cache": cache or True, "verbose": sys.stderr.isatty()}
+
+
+def check_out(out: Path | None, *inputs: Path) -> None:
+    """Refuse an output that cannot be written, or that is an input, before the work is done."""
+    from ..io._output import check_writable
+
+    if out:
+        check_writable(out)
+        if any(out.resolve() in (p.resolve(), (p / "manifest.csv").resolve()) for p in inputs):
+            raise ValueError(f"--out would overwrite the input {out}. Name another file.")

@@ -28,6 +28,10 @@ def owner_and_sequence(path: str) -> tuple[str, str]:
     return (stem[: found.start()], sequence_name(found[1])) if found else (stem, "")
 
 
+class UnnamedModality(ValueError):
+    """A sequence was asked for by name, of data that names none."""
+
+
 @dataclass(frozen=True)
 class Reader:
     """The choices of one ``load_dataset`` call."""
@@ -40,7 +44,7 @@ class Reader:
         """Give the modality as a channel number, for data that does not name its sequences."""
         if self.modality is None or str(self.modality).isdecimal():
             return None if self.modality is None else int(self.modality)
-        raise ValueError(
+        raise UnnamedModality(
             f"modality={self.modality!r} cannot be found: this data does not name its sequences. "
             "Leave it out, or give the number of a channel (from 0) of its 4-D or colour files."
         )

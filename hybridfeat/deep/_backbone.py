@@ -39,7 +39,7 @@ class Backbone:
     """A network, not yet loaded."""
 
     model: str | nn.Module  # timm's name, "alexnet", or the user's module
-    file: str | None  # None for random weights, and for a module
+    weights: str | None  # "pretrained" or a file; None for random weights, and for a module
     seed: int
     size: int
 
@@ -59,13 +59,25 @@ class Backbone:
         if weights == "random":
             return cls(name, None, seed, size)
         if weights == "pretrained":
-            return cls(name, pretrained_file(name), 0, size)
+            pretrained_file(name)
+            return cls(name, "pretrained", 0, size)
         if not os.path.isfile(file := os.path.abspath(os.path.expanduser(weights))):
             raise FileNotFoundError(
                 f'weights={os.fspath(weights)!r} for {name} is not "pretrained", "random" '
                 "or an existing file."
             )
         return cls(name, file, 0, size)
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """Find the backbone that an estimator's parameters describe."""
+        e = estimator
+        return cls.find(e.backbone, e.weights, e.random_state or 0, e.image_size)
+
+    @property
+    def file(self) -> str | None:
+        """The file of the weights. Each machine of a cluster has its own of published ones."""
+        return pretrained_file(str(self.model)) if self.weights == "pretrained" else self.weights
 
     @property
     def is_chain(self) -> bool:
@@ -101,7 +113,7 @@ class Backbone:
                         self._chain(self.model, dense) if self.is_chain else self._timm(self.model)
                     )
             except Exception as error:
-                if self.file is None:
+                if self.weights is None:
                     raise
                 raise weights_error(
                     self.model, f"{self.file} does not hold them ({error!r})"

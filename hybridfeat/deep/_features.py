@@ -132,10 +132,7 @@ class DeepFeatures(FrozenTransformer):
         self.random_state = random_state
 
     def _pooled(self) -> _Pooled:
-        backbone = Backbone.find(
-            self.backbone, self.weights, self.random_state or 0, self.image_size
-        )
-        return _Pooled(backbone, layer_names(self.layers), self.pool)
+        return _Pooled(Backbone.of(self), layer_names(self.layers), self.pool)
 
     def _extractors(self) -> list[Extractor]:
         return [self._pooled()]

@@ -1,5 +1,6 @@
 """The evaluation of a whole ``Dataset``, with the patients and splits that it brings."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -47,6 +48,18 @@ def check_labelled(data: Dataset) -> None:
         )
 
 
+def _in_test_split(data: Dataset) -> np.ndarray:
+    """Mark the test split, if the data has one beside other images."""
+    tested = (data.frame["split"].map(split_of) == "test").to_numpy()
+    return tested & ~tested.all()
+
+
+def without_test_split(data: Dataset) -> Dataset:
+    if count := (tested := _in_test_split(data)).sum():
+        warnings.warn(f"The {count} images of the test split are left out.", stacklevel=2)
+    return data[~tested]
+
+
 def fit_dataset(estimator: Any, data: Dataset) -> Any:
     """Fit a clone on all of a data set, with patients and copies kept together in inner folds."""
     check_labelled(data)
@@ -84,8 +97,7 @@ def evaluate_dataset(
         )
     else:
         if folds is None:
-            tested = data.frame["split"].map(split_of) == "test"
-            folds = "split" if 0 < tested.sum() < len(data) else 10
+            folds = "split" if _in_test_split(data).any() else 10
         cv = int(folds) if str(folds).isdecimal() else given_splits(data, str(folds))
         result = compare(
             estimators,

@@ -1,15 +1,17 @@
 """``evaluate``, ``evaluate_fitted`` and ``compare``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from .._engine.cluster import active_client, sharing_features
 from .._routing import fit_grouped
 from .._splits import Split
 from ..datasets import Dataset
@@ -85,8 +87,7 @@ def compare(
     }
     evaluations = {}
     for name, estimator in estimators.items():
-        tasks = (delayed(_run_fold)(estimator, study, split, classes) for split in splits)
-        running = Parallel(n_jobs, return_as="generator")(tasks)
+        running = _run_folds(estimator, study, splits, classes, n_jobs)
         models, frames = zip(
             *tqdm(running, name, len(splits), leave=False, unit="fold", disable=not verbose),
             strict=True,
@@ -148,6 +149,19 @@ def _seen_in(training: Dataset, study: Study) -> np.ndarray:
     return np.isin(study.units, study.units[seen])
 
 
+def _run_folds(
+    estimator: Any, study: Study, splits: list[Split], classes: np.ndarray, n_jobs: int | None
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """On a cluster, the first fold runs here: its extraction is spread, and serves the others."""
+    if client := active_client():
+        with sharing_features(client):
+            first = _run_fold(estimator, study, splits[0], classes)
+        yield first
+        splits = splits[1:]
+    tasks = (delayed(_run_fold)(estimator, study, split, classes) for split in splits)
+    yield from Parallel(n_jobs, return_as="generator")(tasks)
+
+
 def _run_fold(
     estimator: Any, study: Study, split: Split, classes: np.ndarray
 ) -> tuple[Any, pd.DataFrame]:
@@ -173,6 +187,10 @@ def _without_masks(X: Any) -> Any:
 def _predict(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
     """Predict some rows. The model does not get their masks."""
     X = _without_masks(_safe_indexing(study.X, rows))
+    while type(model) is Pipeline:  # transform once, for both labels and scores
+        for _, step in model.steps[:-1]:
+            X = X if step in (None, "passthrough") else step.transform(X)
+        model = model[-1]
     table = pd.DataFrame({"predicted": model.predict(X)}, rows)
     if hasattr(model, "predict_proba"):
         prefix, scores, absent = "proba", np.asarray(model.predict_proba(X)), 0.0

@@ -5,15 +5,13 @@ import json
 import os
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .. import __version__
+from .._versions import library_versions
 from ..io._output import replacing, write_csv
 from ._audit import Audit
 from ._intervals import difference_table, metric_table
@@ -248,19 +246,7 @@ class Evaluation(_Result):
     @property
     def versions(self) -> dict[str, str]:
         """The versions of Python and of the libraries that bear on the result."""
-        libraries = (
-            "scikit-learn",
-            "torch",
-            "timm",
-            "numpy",
-            "scipy",
-            "Pillow",
-            "PyWavelets",
-            "curvelets",
-        )
-        return {"hybridfeat": __version__, "Python": python_version()} | {
-            name: version(name) for name in libraries
-        }
+        return library_versions()
 
     def to_dict(self) -> dict[str, Any]:
         tables = ("metrics", "as_given", "per_patient", "per_class", "per_fold", "confusion")

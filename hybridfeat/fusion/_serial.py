@@ -13,8 +13,9 @@ from sklearn.decomposition import PCA
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
+from .._scale import NOISE, column_scale
+
 _FLOATS = [np.float64, np.float32]
-_NOISE = 1e-5  # a spread this small, relative to the values, is float32 rounding
 
 
 def _bytes(arrays: Sequence[np.ndarray]) -> int:
@@ -29,8 +30,7 @@ def _bytes(arrays: Sequence[np.ndarray]) -> int:
 )
 def _principal_axes(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the mean, the map that standardises and rotates, and the variance along each axis."""
-    mean, spread = block.mean(0, np.float64), block.std(0, np.float64)
-    varies = spread > _NOISE * np.abs(mean)
+    mean, spread, varies = column_scale(block)
     if not varies.any():
         return mean, np.zeros((block.shape[1], 0)), np.zeros(0)
     standard = (block[:, varies] - mean[varies]) / spread[varies]
@@ -38,7 +38,7 @@ def _principal_axes(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
         standard
     )
     variance = pca.explained_variance_ * (1 - 1 / len(block))
-    filled = min(count, int((variance > _NOISE**2 * variance[0]).sum()))
+    filled = min(count, int((variance > NOISE**2 * variance[0]).sum()))
     axes = np.zeros((block.shape[1], filled))
     axes[varies] = pca.components_[:filled].T / spread[varies, None]
     return mean, axes, variance

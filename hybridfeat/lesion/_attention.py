@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -27,8 +28,8 @@ class Projection:
     This makes each training step cheap, and the maps small enough to hold.
     """
 
-    weight: Tensor
-    bias: Tensor
+    weight: np.ndarray
+    bias: np.ndarray
 
     @classmethod
     def fit(cls, maps: Tensor) -> Self:
@@ -40,10 +41,11 @@ class Projection:
         variances = variances[-CHANNELS:].clamp_min(1e-3)
         gains = variances**-0.25 / variances.sqrt().mean().sqrt()
         weight = scale[:, None] * (axes[:, -CHANNELS:] * gains).float()
-        return cls(weight, -mean @ weight)
+        return cls(weight.numpy(), (-mean @ weight).numpy())
 
     def __call__(self, maps: Tensor) -> Tensor:
-        return F.linear(maps.float(), self.weight.T.to(maps.device), self.bias.to(maps.device))
+        weight, bias = (torch.tensor(a, device=maps.device) for a in (self.weight, self.bias))
+        return F.linear(maps.float(), weight.T, bias)
 
 
 class Head(nn.Module):
@@ -128,4 +130,3 @@ def train_head(
             (loss + _mask_loss(scores, masks.flip(2) if view else masks)).backward()
         optimiser.step()
         optimiser.zero_grad()
-    head.cpu().requires_grad_(False)

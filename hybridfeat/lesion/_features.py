@@ -1,6 +1,5 @@
 """``LesionFeatures``: features pooled where a learned attention looks."""
 
-import copy
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,8 @@ from .._engine.device import computing, count_workers, in_threads, seeded
 from .._engine.extract import stream
 from .._engine.heat import heat_maps
 from .._engine.job import Job
+from .._engine.training import restored, state_of
+from .._scale import column_scale
 from .._splits import check_labels, stratified_folds, stratified_sample
 from ..deep._backbone import Backbone
 from ..deep._features import BACKBONE_CONSTRAINTS, layer_names
@@ -70,7 +71,8 @@ class LesionFeatures(ImageTransformer):
 
     Attributes
     ----------
-    heads_ : list of torch modules
+    heads_ : list of dicts of arrays
+        The weights of each head.
     n_masks_ : int
         The training images whose masks were used.
     """
@@ -174,10 +176,7 @@ class LesionFeatures(ImageTransformer):
 
     def _jobs(self) -> list[Job]:
         self._validate_params()
-        backbone = Backbone.find(
-            self.backbone, self.weights, self.random_state or 0, self.image_size
-        )
-        maps = PatchMaps(backbone, layer_names(self.layers), bool(self.mirror))
+        maps = PatchMaps(Backbone.of(self), layer_names(self.layers), bool(self.mirror))
         return [self._job(maps), *([self._job(TextureCells())] if self.texture_weight else [])]
 
     def _frozen(
@@ -248,13 +247,14 @@ class LesionFeatures(ImageTransformer):
             )
 
         in_threads(train, range(len(heads)), count_workers(self.n_jobs), stop)
-        self.heads_ = heads
+        self.heads_ = [state_of(head) for head in heads]
 
     def _looks(
         self, slices: list[Slice], jobs: list[Job]
     ) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
         """Give rows, each head's scores averaged over the views, and the frozen results."""
-        heads = [copy.deepcopy(head).to(jobs[0].device) for head in self.heads_]
+        shape = len(self.projection_.bias), len(self.heads_[0]["classify.bias"])
+        heads = [restored(lambda: Head(*shape), state, jobs[0].device) for state in self.heads_]
         for rows, (maps, *cells) in self._frozen(slices, jobs):
             maps = maps.float()
             projected = self.projection_(maps).flatten(0, 1)
@@ -290,8 +290,7 @@ class LesionFeatures(ImageTransformer):
         return table
 
     def _learn_scale(self, table: np.ndarray) -> None:
-        mean, spread = table.mean(0, np.float64), table.std(0, np.float64)
-        varies = spread > 1e-5 * np.abs(mean)
+        mean, spread, varies = column_scale(table)
         shares = varies * np.concatenate(
             [np.full(len(names), weight / len(names)) for names, weight in self._blocks()]
         )

@@ -1,0 +1,215 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+import timm
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import hybridfeat as hf
+from hybridfeat._routing import fit_grouped
+from hybridfeat.recipes import RECIPES
+from tests.helpers import picture, tiny_deep
+
+STORED = Path(__file__).with_name("stored")
+
+
+def small_recipe(name):
+    backbone = "vgg11" if name == "cae-vgg" else "test_resnet"
+    model = hf.make_recipe(name, backbone=backbone, weights="random", epochs=1)
+    small = {"image_size": 32, "cae_epochs": 1}
+    keys = {key: key.rpartition("__")[2] for key in model.get_params()}
+    return model.set_params(**{key: small[last] for key, last in keys.items() if last in small})
+
+
+def dwt_svm():
+    return make_pipeline(hf.DWTFeatures(image_size=32), hf.SerialFusion(), hf.SVMClassifier())
+
+
+def fit(model, data):
+    return fit_grouped(model, data.images, data.target, data.groups)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.hf"
+
+
+@pytest.fixture
+def saved(phantoms, path):
+    hf.save(fit(dwt_svm(), phantoms), path)
+    return path
+
+
+def rewrite(path, member, change):
+    with ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, change(content) if name == member else content)
+
+
+def test_each_recipe_gives_the_same_probabilities_in_a_new_process(phantoms, tmp_path):
+    np.save(tmp_path / "X.npy", X := np.stack([image.source for image in phantoms.images[-6:]]))
+    expected = {}
+    for name in RECIPES:
+        model = fit(small_recipe(name), phantoms[:18])
+        hf.save(model, tmp_path / name)
+        expected[name] = model.predict_proba(X)
+    code = """if True:
+        import sys, numpy as np, hybridfeat as hf
+        np.savez("p", **{n: hf.load(n).predict_proba(np.load("X.npy")) for n in sys.argv[1:]})"""
+    subprocess.run([sys.executable, "-c", code, *RECIPES], cwd=tmp_path, check=True)
+    for name, actual in np.load(tmp_path / "p.npz").items():
+        assert_allclose(actual, expected.pop(name), atol=1e-5, err_msg=name)
+    assert not expected
+
+
+@pytest.mark.parametrize("name", ["svm-linear", "knn", "dt", "rf", "softmax"])
+def test_each_classifier(name, phantoms, path):
+    model = dwt_svm().set_params(svmclassifier=hf.make_classifier(name))
+    model = fit(model.set_params(serialfusion__n_components=5), phantoms[:36])
+    hf.save(model, path)
+    X = phantoms.images[36:]
+    assert_allclose(hf.load(path).predict_proba(X), model.predict_proba(X))
+
+
+def test_users_own_pipelines(phantoms, path):
+    table = pd.DataFrame({"image": phantoms.images, "age": np.arange(48.0)})
+    small = hf.DeepFeatures("test_resnet", weights="random", image_size=32)
+    union = make_union(hf.DWTFeatures(image_size=32), small)
+    columns = ColumnTransformer([("mri", union, "image"), ("age", StandardScaler(), ["age"])])
+    grid = {"svmclassifier__sigma": np.array([0.5, 1.0])}
+    # The template's own backbone cannot be had, and is not needed.
+    template = make_pipeline(hf.DeepFeatures(weights="absent.pth"), hf.SVMClassifier())
+    for model, X in [
+        (make_pipeline(columns, hf.SerialFusion(), hf.SVMClassifier()), table),
+        (GridSearchCV(dwt_svm(), grid, cv=2, scoring="roc_auc"), phantoms.images),
+        (GridSearchCV(template, {"deepfeatures": [small]}, cv=2), phantoms.images),
+        (hf.Augmented(make_pipeline(hf.HeadCrop(), dwt_svm()), views="mirror"), phantoms.images),
+    ]:
+        model = fit_grouped(model, X, phantoms.target, phantoms.groups)
+        hf.save(model, path)
+        assert_array_equal(hf.load(path).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.hf")))
+def test_a_model_stored_in_format_1_opens_whole(name):
+    assert hf.read_model_info(STORED / f"{name}.hf")["format"] == 1
+    expected = hf.read_model_info(STORED / f"{name}.hf")["about"]["probabilities"]
+    images = np.load(STORED / "images.npy")
+    assert_allclose(hf.load(STORED / f"{name}.hf").predict_proba(images), expected, atol=2e-3)
+
+
+@pytest.fixture
+def with_file(phantoms, tmp_path):
+    torch.save(timm.create_model("test_resnet").state_dict(), file := tmp_path / "w.pth")
+    deep = hf.DeepFeatures("test_resnet", weights=file, image_size=32, cache=tmp_path / "cache")
+    model = fit(
+        make_pipeline(hf.HybridFeatures(deep, texture="drop"), hf.SVMClassifier()), phantoms
+    )
+    return model, file, model.predict_proba(phantoms.images)
+
+
+def test_weights_are_found_by_checksum(with_file, phantoms, path):
+    model, file, expected = with_file
+    hf.save(model, path)
+    moved = file.rename(file.with_name("moved.pth"))
+    with pytest.raises(OSError, match=r"missing.*SHA-256"):
+        hf.load(path)
+    torch.save(timm.create_model("test_resnet").state_dict(), file)
+    with pytest.raises(OSError, match="not the test_resnet weights"):
+        hf.load(path)
+    loaded = hf.load(path, weights=moved)
+    assert_allclose(loaded.predict_proba(phantoms.images), expected, atol=1e-6)
+    assert loaded[0].transformers_["deep"].cache is True
+    assert model[0].transformers_["deep"].cache == file.with_name("cache")
+
+
+def test_embedded_weights_need_no_other_file_and_stay_embedded(with_file, phantoms, path):
+    model, file, expected = with_file
+    hf.save(model, path, embed_weights=True)
+    file.unlink()
+    hf.save(hf.load(path), path)
+    assert "member" in hf.read_model_info(path)["weights"][0]
+    assert_allclose(hf.load(path).predict_proba(phantoms.images), expected, atol=1e-6)
+
+
+def test_foreign_newer_and_damaged_files(saved, tmp_path):
+    whole = saved.read_bytes()
+    np.savez(tmp_path / "other.npz", a=1)
+    for content in (b"", pickle.dumps(1), (tmp_path / "other.npz").read_bytes()):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match="not a hybridfeat model"):
+            hf.load(saved)
+    half = len(whole) // 2
+    for content in (whole[:half], whole[:half] + bytes([whole[half] ^ 1]) + whole[half + 1 :]):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            hf.load(saved)
+    saved.write_bytes(whole)
+    rewrite(saved, "hybridfeat.json", lambda text: json.dumps(json.loads(text) | {"format": 2}))
+    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+        hf.load(saved)
+
+
+def test_a_file_that_names_code_is_refused(saved):
+    rewrite(saved, "model.skops", lambda _: skops.io.dumps(FunctionTransformer(os.path.getsize)))
+    with pytest.raises(ValueError, match="getsize"):
+        hf.load(saved)
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("backbone", ["vgg11", "test_resnet"])
+def test_a_weights_file_runs_no_code(backbone, tmp_path):
+    torch.save(MakesAFolder(str(tmp_path / "made")), tmp_path / "w.pth")
+    with pytest.raises(OSError, match="weights"):
+        hf.DeepFeatures(backbone, weights=tmp_path / "w.pth").transform([picture()])
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_tree_that_points_outside_itself_is_refused(path):
+    tree = hf.make_classifier("dt").fit([[0], [1]], [0, 1])
+    tree.tree_.children_right[0] = 99
+    hf.save(tree, path)
+    with pytest.raises(ValueError, match="points outside"):
+        hf.load(path)
+
+
+def double(table):
+    return 2 * table
+
+
+def test_own_code_must_be_trusted_and_a_refused_save_keeps_the_old_file(saved, phantoms):
+    before = saved.read_bytes()
+    model = make_pipeline(hf.DWTFeatures(), FunctionTransformer(double), hf.SVMClassifier())
+    with pytest.raises(NotFittedError):
+        hf.save(model, saved)
+    with pytest.raises(ValueError, match="torch module"):
+        hf.save(tiny_deep(), saved)
+    with pytest.raises(ValueError, match=r"double.*trusted"):
+        hf.save(model := fit(model, phantoms), saved)
+    assert saved.read_bytes() == before
+    assert os.listdir(saved.parent) == [saved.name]
+    hf.save(model, saved, trusted=[double])
+    assert hf.load(saved, trusted=[double])[1].func is double
