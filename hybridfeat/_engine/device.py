@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,6 +36,11 @@ def resolve_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
+def compiles(device: torch.device, precision: str) -> bool:
+    """Tell whether to use the CPU's fast paths, which round a little differently."""
+    return device.type == "cpu" and precision == "auto"
+
+
 def count_workers(n_jobs: int | None) -> int:
     """None and -1 are a Dask worker's threads, or else torch's; -2 is one fewer."""
     cores = worker_threads() or torch.get_num_threads()
@@ -44,6 +50,9 @@ def count_workers(n_jobs: int | None) -> int:
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """Set the libraries' thread counts and turn TF32 off. One thread at a time may be inside."""
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
+    # each batch's buffers back to the system, and page faults take up to a third of the time.
+    np.empty(31 * 2**20, np.uint8)
     switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     with limit_blas(threads):
         before = torch.get_num_threads(), [switch.fp32_precision for switch in switches]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._engine.augment import Viewed
 from .._engine.base import COUNT
-from .._engine.device import resolve_device
+from .._engine.device import compiles, resolve_device
 from .._engine.job import Extractor
 from ..deep._backbone import Backbone
 from ..deep._features import BACKBONE_CONSTRAINTS
@@ -151,7 +151,7 @@ class FineTunedClassifier(NetworkClassifier):
 
     def _network(self, n_classes: int) -> nn.Module:
         _, tail, channels = split(self._backbone(), self.n_blocks)
-        if self.precision == "auto" and resolve_device(self.device).type == "cpu":
+        if compiles(resolve_device(self.device), self.precision):
             from ..deep._trainable import tune_for_training
 
             tune_for_training(tail)

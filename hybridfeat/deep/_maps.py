@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._engine.device import BatchFunction, autocast, half_if_accurate
+from .._engine.device import BatchFunction, autocast, compiles, half_if_accurate
 from .._engine.job import Extractor, resize
 from ..datasets import make_phantoms
 from ._backbone import Backbone, Chain
@@ -59,7 +59,7 @@ def for_inference(
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)
     # A user's module may call its layers in any way, so it runs as it is.
-    if device.type == "cpu" and precision == "auto" and isinstance(backbone.model, str):
+    if compiles(device, precision) and isinstance(backbone.model, str):
         tune_for_cpu(network, tapped)
     return network.to(device)
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .._engine.cache import Cache
-from .._engine.device import BatchFunction, in_threads
+from .._engine.device import BatchFunction, compiles, in_threads
 from .._engine.job import Extractor, Job
 from ..deep._maps import NetworkExtractor, Taps, last_layers, to_half
 from ..io import Slice
@@ -71,7 +71,7 @@ class TextureCells(Extractor):
         return f"cells {TEXTURE_GRID} {TEXTURE.identity()}"
 
     def build(self, device: torch.device, precision: str) -> BatchFunction:
-        return lambda images: TEXTURE.cells(images, TEXTURE_GRID)
+        return lambda images: TEXTURE.cells(images, TEXTURE_GRID, compiles(device, precision))
 
 
 def mask_grids(slices: Sequence[Slice], side: int, job: Job, workers: int) -> Tensor:

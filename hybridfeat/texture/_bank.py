@@ -51,22 +51,33 @@ class Bands:
             np.arange(height * width).reshape(-1, h, width // w, w).swapaxes(1, 2).reshape(-1, h, w)
         )
         aliases = aliases[..., : w // 2 + 1] if real else aliases
-        gains = filters.reshape(count, -1)[:, aliases].swapaxes(0, 1) / len(aliases)
+        gains = filters.reshape(count, -1)[:, aliases].swapaxes(0, 1) / (height * width)
         most = int((gains != 0).sum(0).max())
         kept = np.argsort(gains == 0, axis=0, kind="stable")[:most]
-        sources = np.take_along_axis(aliases[:, None], kept, 0)
+        sources = np.take_along_axis(aliases[:, None], kept, 0).reshape(most, -1)
+        gains = np.take_along_axis(gains, kept, 0).reshape(most, -1)
+        self._folded = count, *aliases.shape[1:]
         self._sources = torch.as_tensor(sources.ravel(), device=device)
-        self._gains = torch.as_tensor(
-            np.take_along_axis(gains, kept, 0), dtype=dtype, device=device
-        )
+        self._gains = torch.as_tensor(gains, dtype=dtype, device=device)
+        used = np.nonzero(gains)
+        self._sparse = np.uint32(sources[used]), np.uint32(used[1]), np.complex64(gains[used])
 
-    def analyse(self, spectrum: Tensor) -> Tensor:
+    def analyse(self, spectrum: Tensor, compiled: bool = False) -> Tensor:
         """Give the bands (..., count, h, w) of a spectrum (..., H, W)."""
         flat = spectrum.flatten(-2)
-        terms = flat.gather(-1, self._sources.expand(*flat.shape[:-1], -1)).unflatten(
-            -1, self._gains.shape
-        )
-        folded, *others = (terms * self._gains).unbind(-4)
-        for term in others:
-            folded = folded + term
-        return torch.fft.irfft2(folded, self._band) if self._real else torch.fft.ifft2(folded)
+        if compiled:
+            from ._kernels import fold
+
+            folded = torch.from_numpy(fold(flat.numpy(), *self._sparse, self._gains.shape[1]))
+        else:
+            terms = flat.gather(-1, self._sources.expand(*flat.shape[:-1], -1))
+            folded = (terms.unflatten(-1, self._gains.shape) * self._gains).sum(-2)
+        inverse = torch.fft.irfft2 if self._real else torch.fft.ifft2
+        return inverse(folded.unflatten(-1, self._folded), self._band, norm="forward")
+
+
+Bank = list[list[Bands]]  # by scale, from coarse to fine
+
+
+def by_scale(bank: Bank, spectrum: Tensor) -> list[list[Tensor]]:
+    return [[band for cone in s for band in cone.analyse(spectrum).unbind(-3)] for s in bank]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._bank import Bands, as_batch
+from ._bank import Bands, Bank, as_batch, by_scale
 
 _Group = tuple[np.ndarray, tuple[int, int]]  # filters (count, H, W), and their sampling step
 
@@ -71,9 +71,9 @@ def _filters(shape: tuple[int, ...], directions: tuple[int, ...]) -> list[list[_
 
 
 @functools.lru_cache(16)
-def _bank(
+def contourlet_bank(
     shape: tuple[int, ...], directions: tuple[int, ...], dtype: torch.dtype, device: torch.device
-) -> list[list[Bands]]:
+) -> Bank:
     return [
         [Bands(*group, dtype, device, real=True) for group in s]
         for s in _filters(shape, directions)
@@ -90,10 +90,10 @@ def contourlet(
     of slope: the first half of the bands answer to near-vertical stripes.
     """
     spectrum = torch.fft.fft2(as_batch(images, contourlet_multiple(directions)))
-    bank = _bank(tuple(spectrum.shape[-2:]), tuple(directions), spectrum.dtype, spectrum.device)
-    return [
-        [band for cone in scale for band in cone.analyse(spectrum).unbind(-3)] for scale in bank
-    ]
+    bank = contourlet_bank(
+        tuple(spectrum.shape[-2:]), tuple(directions), spectrum.dtype, spectrum.device
+    )
+    return by_scale(bank, spectrum)
 
 
 def inverse_contourlet(bands: Sequence[Sequence[Tensor]]) -> Tensor:

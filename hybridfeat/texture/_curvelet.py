@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._bank import Bands, as_batch
+from ._bank import Bands, Bank, as_batch, by_scale
 
 
 def curvelet_multiple(wedges: Sequence[int]) -> int:
@@ -19,9 +19,9 @@ def curvelet_multiple(wedges: Sequence[int]) -> int:
 
 
 @functools.lru_cache(16)
-def _bank(
+def curvelet_bank(
     shape: tuple[int, ...], wedges: tuple[int, ...], dtype: torch.dtype, device: torch.device
-) -> list[list[Bands]]:
+) -> Bank:
     from curvelets.numpy import UDCT
 
     udct = UDCT(shape, angular_wedges_config=np.array([[count // 2] * 2 for count in wedges]))
@@ -45,7 +45,5 @@ def curvelet(
     ``wedges[i]`` directions at scale i. Sides that the scales do not divide are refused.
     """
     spectrum = torch.fft.fft2(as_batch(images, curvelet_multiple(wedges)))
-    bank = _bank(tuple(spectrum.shape[-2:]), tuple(wedges), spectrum.dtype, spectrum.device)
-    return [
-        [band for cone in scale for band in cone.analyse(spectrum).unbind(-3)] for scale in bank
-    ]
+    bank = curvelet_bank(tuple(spectrum.shape[-2:]), tuple(wedges), spectrum.dtype, spectrum.device)
+    return by_scale(bank, spectrum)

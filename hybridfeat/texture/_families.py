@@ -1,6 +1,6 @@
 """Which statistics of which bands make the columns of each transform."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -9,20 +9,39 @@ import pywt
 import torch
 from torch import Tensor
 
-from .._engine.device import BatchFunction
+from .._engine.device import BatchFunction, compiles
 from .._engine.job import Extractor
-from ._bank import check_sides
-from ._contourlet import contourlet, contourlet_multiple
-from ._curvelet import curvelet, curvelet_multiple
-from ._dwt import dwt
+from ._bank import Bank, check_sides
+from ._contourlet import contourlet_bank, contourlet_multiple
+from ._curvelet import curvelet_bank, curvelet_multiple
+from ._dwt import dwt_levels
 from ._statistics import STATISTICS, moments, statistics
 
 Layout = list[tuple[str, Sequence[str]]]  # each band's name, and the statistics taken of it
 
 
+@dataclass
+class _Batch:
+    """Images (n, H, W) whose bands' moments are wanted. Transforms share their spectrum."""
+
+    images: Tensor
+    grid: int
+    compiled: bool
+    spectrum: Tensor | None = None
+
+    def moments(self, bands: Tensor) -> Tensor:
+        return moments(bands, self.grid, self.compiled)
+
+    def through(self, make: Callable[..., Bank], counts: Sequence[int]) -> list[Tensor]:
+        x = self.spectrum = torch.fft.fft2(self.images) if self.spectrum is None else self.spectrum
+        bank = make(tuple(x.shape[-2:]), counts, x.dtype, x.device)
+        return [self.moments(cone.analyse(x, self.compiled)) for scale in bank for cone in scale]
+
+
 class Family(Protocol):
     def layout(self, size: int) -> Layout: ...
-    def transform(self, images: Tensor) -> list[list[Tensor]]: ...
+    def cells(self, batch: _Batch) -> list[Tensor]:
+        """Give the moments of the bands in the order of ``layout``, several bands to a tensor."""
 
 
 def _directional(
@@ -45,8 +64,9 @@ class Wavelets:
         details = [f"dwt_s{s + 1}_{d}" for s in range(self.levels) for d in "hvd"]
         return [(band, STATISTICS) for band in ("dwt_low", *details)]
 
-    def transform(self, images: Tensor) -> list[list[Tensor]]:
-        return dwt(images, wavelet=self.wavelet, levels=self.levels)
+    def cells(self, batch: _Batch) -> list[Tensor]:
+        scales = dwt_levels(batch.images, self.wavelet, self.levels, "periodization")
+        return [batch.moments(bands).mT for bands in scales]
 
 
 @dataclass(frozen=True)
@@ -57,8 +77,8 @@ class Curvelets:
         check_sides((size, size), curvelet_multiple(self.wedges))
         return _directional("curvelet", self.wedges, ["rms"], STATISTICS)
 
-    def transform(self, images: Tensor) -> list[list[Tensor]]:
-        return curvelet(images, wedges=self.wedges)
+    def cells(self, batch: _Batch) -> list[Tensor]:
+        return batch.through(curvelet_bank, self.wedges)
 
 
 @dataclass(frozen=True)
@@ -69,8 +89,8 @@ class Contourlets:
         check_sides((size, size), contourlet_multiple(self.directions))
         return _directional("contourlet", self.directions, ["magnitude", "entropy"], STATISTICS[:3])
 
-    def transform(self, images: Tensor) -> list[list[Tensor]]:
-        return contourlet(images, directions=self.directions)
+    def cells(self, batch: _Batch) -> list[Tensor]:
+        return batch.through(contourlet_bank, self.directions)
 
 
 ALL_FAMILIES = (Contourlets(), Curvelets(), Wavelets())
@@ -96,13 +116,14 @@ class Texture(Extractor):
     def identity(self) -> str:
         return f"texture 1 {self.families} {self.size} {len(self.columns)}"
 
-    def cells(self, images: Tensor, grid: int = 1) -> Tensor:
+    def cells(self, images: Tensor, grid: int = 1, compiled: bool = False) -> Tensor:
         """Give the moments of all bands of images (n, 1, H, W): (n, bands, 4, grid, grid)."""
-        scales = (scale for family in self.families for scale in family.transform(images[:, 0]))
-        return torch.stack([moments(band, grid) for scale in scales for band in scale], 1)
+        batch = _Batch(images[:, 0], grid, compiled)
+        return torch.cat([cells for family in self.families for cells in family.cells(batch)], 1)
 
     def features(self, cells: Tensor, weights: Tensor | None = None) -> Tensor:
         return statistics(cells, weights).flatten(1)[:, list(self.columns.values())]
 
     def build(self, device: torch.device, precision: str) -> BatchFunction:
-        return lambda images: self.features(self.cells(images))
+        compiled = compiles(device, precision)
+        return lambda images: self.features(self.cells(images, 1, compiled))

@@ -117,3 +117,13 @@ def test_a_weight_map_selects_the_region_described():
     left[..., 1:3] = 1
     inside, plain = (texture.features(texture.cells(x, 8), left) for x in (half, noise))
     assert (inside - plain).abs().mean() < 0.1 * (whole - plain).abs().mean()
+
+
+def test_the_compiled_path_agrees_with_float64(phantoms):
+    images = [np.asarray(image) for image in phantoms.images[:3]]
+    images += [np.zeros((64, 64), np.float32), np.eye(64, dtype=np.float32)]
+    texture = Texture(ALL_FAMILIES, 64)
+    exact = texture.features(texture.cells(torch.tensor(np.stack(images))[:, None].double()))
+    for precision in ("auto", "float32"):
+        actual = hf.TextureFeatures(image_size=64, precision=precision).transform(images)
+        np.testing.assert_allclose(actual, exact, atol=3e-4)
