@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 from sklearn.model_selection import PredefinedSplit
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 import hybridfeat as hf
 
@@ -31,30 +31,38 @@ def timed(function, *args, **kwargs):
     return result, time.perf_counter() - start
 
 
+def read_grey(paths):
+    pictures = [Image.open(path).resize((224, 224), Image.Resampling.BILINEAR) for path in paths]
+    return torch.from_numpy(np.stack(pictures)[:, None].astype(np.float32) / 255)
+
+
+def scaled(images):
+    mean, std = (
+        images.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+    )
+    return (images - mean) / std
+
+
+class VGGMeans(torch.nn.Module):
+    """The means of the maps after blocks 4 and 5 of timm's VGG."""
+
+    def __init__(self, model):
+        super().__init__()
+        pools = [
+            i for i, layer in enumerate(model.features) if isinstance(layer, torch.nn.MaxPool2d)
+        ]
+        self.front, self.back = model.features[: pools[3] + 1], model.features[pools[3] + 1 :]
+
+    def forward(self, images):
+        block4 = self.front(scaled(images))
+        return torch.cat([block4.mean((2, 3)), self.back(block4).mean((2, 3))], 1)
+
+
+@torch.inference_mode()
 def timm_loop(model, paths, batch_size=32):
-    """The peer: VGG's block 4 and 5 means from files, as a notebook would compute them."""
-    mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    split = [i for i, layer in enumerate(model.features) if isinstance(layer, torch.nn.MaxPool2d)][
-        3
-    ] + 1
-    rows = []
-    with torch.inference_mode():
-        for start in range(0, len(paths), batch_size):
-            batch = [
-                Image.open(path).resize((224, 224), Image.Resampling.BILINEAR)
-                for path in paths[start : start + batch_size]
-            ]
-            x = torch.from_numpy(np.stack(batch))[:, None] / 255
-            block4 = model.features[:split]((x - mean) / std)
-            rows.append(
-                torch.cat([block4.mean((2, 3)), model.features[split:](block4).mean((2, 3))], 1)
-            )
-    return torch.cat(rows).numpy()
-
-
-def random_vgg(name):
-    torch.manual_seed(0)
-    return timm.create_model(name).eval()
+    """The peer: features from files, as a notebook would compute them."""
+    starts = range(0, len(paths), batch_size)
+    return torch.cat([model(read_grey(paths[i : i + batch_size])) for i in starts]).numpy()
 
 
 def run(model, data, folds=5):

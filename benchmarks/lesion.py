@@ -4,7 +4,8 @@ import tempfile
 import time
 
 import numpy as np
-from common import accuracy, interval, parser, random_vgg, run, timed, timm_loop
+import timm
+from common import VGGMeans, accuracy, interval, parser, run, timed, timm_loop
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -74,7 +75,11 @@ def study(name, options, scratch):
     seconds = time.perf_counter() - start
     if name == "cheng":
         paths = list(data.frame["path"])[: options.peer_images]
-        peer = timed(timm_loop, random_vgg("vgg16"), paths)[1] * len(data) / len(paths)
+        peer = (
+            timed(timm_loop, VGGMeans(timm.create_model("vgg16").eval()), paths)[1]
+            * len(data)
+            / len(paths)
+        )
         print(
             f"Files to report: {seconds:.0f} s. One timm VGG16 pass: {peer:.0f} s, from {len(paths)} images."
         )

@@ -34,6 +34,9 @@ def test_demo(run, tmp_path):
     assert code == 0
     assert "1223 features" in text
     assert "synthetic" in (tmp_path / "hybridfeat-demo/report.html").read_text()
+    data = hf.load_dataset(tmp_path / "hybridfeat-demo/phantoms")
+    assert [image.mask.any() for image in data.images] == list(data.target == "tumor")
+    assert len(hf.read_volume(tmp_path / "hybridfeat-demo/volume.nii.gz")) == 10
 
 
 def test_evaluate_on_given_folds_matches_the_library(run, manifest, tmp_path):

@@ -29,7 +29,9 @@ def demo(
     weights: o.Weights = None,
 ) -> None:
     """Run the lesion recipe and the 1223-column hybrid on synthetic phantoms."""
-    o.check_out(out and out / "report.html")
+    from ..datasets._phantoms import write_phantoms
+
+    o.check_out(out / "report.html")
     data = hf.make_phantoms(24, n_slices=3, random_state=0)
     print(f"Classifying synthetic phantoms: {data}", flush=True)
     small = {"lesion": backbone or "dinov2", "hybrid": backbone or "resnet18"}
@@ -47,6 +49,8 @@ def demo(
         evaluation.notes.append("The data is synthetic. These scores say nothing about real MRI.")
     print()
     _show(result, out)
+    write_phantoms(data, out)
+    print(f"To try the other commands, use {out / 'phantoms'} and {out / 'volume.nii.gz'}")
 
 
 def audit(

@@ -1,10 +1,13 @@
 """Synthetic head slices."""
 
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..io import Slice
+from ..io._output import replacing, write_csv
 from ._dataset import Dataset, from_rows
 from ._names import NORMAL, TUMOR
 
@@ -71,3 +74,18 @@ def _patient(
         image = np.abs(gaussian_filter(image, size / 200) + rng.normal(0, 0.015, image.shape))
         slices.append(((255 * image.clip(0, 1)).astype(np.uint8), mask))
     return slices
+
+
+def write_phantoms(data: Dataset, folder: Path) -> None:
+    """Write phantoms as ``phantoms/``, with a manifest, and new ones as ``volume.nii.gz``."""
+    import nibabel
+
+    table = data.frame[["label", "patient"]].assign(path="", mask="")
+    for row, image in enumerate(data.images):
+        for column, pixels in {"path": image.source, "mask": image.mask}.items():
+            table.loc[row, column] = name = f"{row}.png" if column == "path" else f"{row}_mask.png"
+            with replacing(folder / "phantoms" / name) as temporary:
+                Image.fromarray(pixels).save(temporary)
+    write_csv(table, folder / "phantoms" / "manifest.csv")
+    voxels = np.stack([image.source for image in make_phantoms(2, random_state=1).images]).T
+    nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1])), folder / "volume.nii.gz")

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ._bank import as_batch
 
-
 _BLOCK = 16  # outputs that one small matrix gives
 
 

@@ -1,12 +1,36 @@
+"""Agreement with the CPU where there is a GPU; device placement, on fake tensors, where not."""
+
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import hybridfeat as hf
+from hybridfeat._engine.augment import DRAWS, augment
+from hybridfeat._engine.training import restored, state_of
+from hybridfeat.classifiers._cae_vgg import _adapter, _Latent
+from hybridfeat.deep._autoencoder import Autoencoder
+from hybridfeat.deep._backbone import Backbone
+from hybridfeat.lesion._attention import Head, Projection
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# Fake tensors would stay in the caches of filters, and spoil the tests on a real GPU.
+needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="the real tests cover this")
+CUDA = torch.device("cuda", 0)
+SMALL = {"weights": "random", "image_size": 64}
+TRAINED = [
+    hf.FineTunedClassifier("vgg11", epochs=2, **SMALL),
+    hf.CAEVGGClassifier("vgg11", epochs=2, cae_epochs=1, **SMALL),
+    hf.CapsNetClassifier(epochs=2, image_size=64),
+    hf.CAEFeatures(epochs=2, image_size=64),
+    hf.LesionFeatures("resnet18", epochs=2, **SMALL),
+]
 
 
+@needs_gpu
 @pytest.mark.parametrize(("precision", "tolerance"), [("auto", 2e-3), ("float32", 1e-4)])
 @pytest.mark.parametrize("backbone", ["vgg19", "resnet50", "dinov2", None])
 def test_the_gpu_agrees_with_the_cpu(phantoms, backbone, precision, tolerance):
@@ -14,3 +38,78 @@ def test_the_gpu_agrees_with_the_cpu(phantoms, backbone, precision, tolerance):
     cpu = model.set_params(device="cpu", precision="float32").transform(phantoms.images[:8])
     gpu = model.set_params(device="cuda", precision=precision).transform(phantoms.images[:8])
     assert (np.linalg.norm(gpu - cpu, axis=1) < tolerance * np.linalg.norm(cpu, axis=1)).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", TRAINED, ids=lambda model: type(model).__name__)
+def test_a_model_trained_on_the_gpu_agrees_on_the_cpu(phantoms, model):
+    model = clone(model).set_params(device="cuda").fit(phantoms.images, phantoms.target)
+    content = pickle.dumps(model)
+    assert b"torch.storage" not in content
+    method = "transform" if hasattr(model, "transform") else "predict_proba"
+    gpu, cpu = (
+        getattr(pickle.loads(content).set_params(device=device), method)(phantoms.images)
+        for device in ("cuda", "cpu")
+    )
+    assert np.linalg.norm(gpu - cpu) < 2e-2 * np.linalg.norm(cpu)
+
+
+def extractors():
+    front = TRAINED[0]._input()
+    stages = state_of(Autoencoder()), state_of(_adapter())
+    lesion = [job.extractor for job in TRAINED[4]._jobs()]
+    return {
+        "vgg": hf.DeepFeatures("vgg11", **SMALL)._pooled(),
+        "vit": hf.DeepFeatures("test_vit", **SMALL)._pooled(),
+        "texture": hf.TextureFeatures(image_size=64)._extractors()[0],
+        "front": front,
+        "latent": _Latent(front.backbone, front.layers, *stages),
+        "patch maps": lesion[0],
+        "texture cells": lesion[1],
+    }
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    """Give a mode in which modules can move to a GPU that is not there."""
+    mode = FakeTensorMode(allow_non_fake_inputs=True)
+
+    def move(module, *target, **options):
+        for layer in module.modules() if target == (CUDA,) else ():
+            for tensors in (layer._parameters, layer._buffers):
+                tensors |= {k: v.detach().to(CUDA) for k, v in tensors.items() if v is not None}
+        return module
+
+    monkeypatch.setattr(torch.nn.Module, "to", move)
+    return mode
+
+
+@needs_no_gpu
+def test_extractors_keep_everything_on_the_device(fake_gpu, monkeypatch):
+    load = Backbone.load
+    for name, extractor in extractors().items():
+        if hasattr(extractor, "backbone"):  # weights cannot be drawn on fake tensors
+            network = load(extractor.backbone)
+            monkeypatch.setattr(Backbone, "load", lambda *_, n=network, **__: n)
+        with fake_gpu, torch.no_grad():
+            images = torch.empty(2, 1, extractor.size, extractor.size, device=CUDA)
+            assert extractor.build(CUDA, "float32")(images).device == CUDA, name
+
+
+@needs_no_gpu
+def test_trained_networks_keep_everything_on_the_device(fake_gpu):
+    capsules, tail = (
+        TRAINED[2]._network(3),
+        clone(TRAINED[0]).set_params(precision="float32")._network(3),
+    )
+    head = restored(lambda: Head(8, 2), state_of(Head(8, 2)), torch.device("cpu"))
+    projection = Projection.fit(torch.rand(50, 8))
+    with fake_gpu, torch.no_grad():
+        images = augment(torch.empty(4, 1, 64, 64, device=CUDA), torch.rand(4, DRAWS))
+        labels = torch.zeros(4, dtype=torch.long, device=CUDA)
+        outputs = [
+            TRAINED[2]._loss(capsules.to(CUDA)(images), labels),
+            tail.to(CUDA)(torch.empty(4, 512, 4, 4, device=CUDA)),
+            head.to(CUDA)(projection(torch.empty(4, 4, 4, 8, device=CUDA)))[0],
+        ]
+    assert all(output.device == CUDA for output in outputs)

@@ -1,0 +1,12 @@
+project = "hybridfeat"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator, ClassifierMixin, TransformerMixin",
+    "exclude-members": "set_fit_request, set_score_request",
+}
