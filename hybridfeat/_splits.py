@@ -70,6 +70,19 @@ def stratified_folds(
     return [(np.setdiff1d(np.arange(len(y)), free[t]), free[t]) for _, t in parts if len(t)]
 
 
+def validation_split(y: np.ndarray, groups: Any, count: int, seed: int) -> Split:
+    """Hold out about one in ``count`` of each class's groups, and none of under four."""
+    folds, rows = stratified_folds(y, groups, count, seed), np.arange(len(y))
+    held = folds[0][1] if folds else rows[:0]
+    if 0 < len(folds) < count:  # a rare class made the folds large
+        units = rows if groups is None else encode(groups, len(y))
+        sizes, kept = groups_per_class(y, units), []
+        for label, size in sizes[sizes >= 4].items():
+            kept += list(pd.unique(units[held[y[held] == label]])[: max(1, round(size / count))])
+        held = held[np.isin(units[held], kept)]
+    return np.setdiff1d(rows, held), held
+
+
 def stratified_sample(y: np.ndarray, count: int, least: int = 100) -> np.ndarray:
     """Choose at most ``count`` rows: ``least`` of each class first, then in proportion."""
     order = np.random.default_rng(0).permutation(len(y))

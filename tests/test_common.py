@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import _check_feature_names_in, validate_data
 
 import hybridfeat as hf
-from tests.helpers import tiny_hybrid
+from tests.helpers import TinyNet, tiny_hybrid
 
 
 class Rows:
@@ -79,6 +79,7 @@ TABLE_ESTIMATORS = [
     hf.SVMClassifierCV([0.5, 1.5], cv=3, n_jobs=1),
 ]
 DEEP = hf.DeepFeatures("test_resnet", weights="random", layers="layer1", image_size=32)
+QUICK = {"epochs": 1, "crop": False, "learning_rate": 1e-3}
 IMAGE_ESTIMATORS = [
     DEEP,
     hf.DWTFeatures(image_size=32),
@@ -93,6 +94,9 @@ IMAGE_ESTIMATORS = [
     ),
     hf.HybridFeatures(DEEP, texture=hf.DWTFeatures(image_size=32), n_components=(3, 3)),
     hf.Augmented(make_pipeline(DEEP, hf.SerialFusion(), hf.SVMClassifier()), views="mirror"),
+    hf.FineTunedClassifier(TinyNet(), image_size=32, n_views=1, **QUICK),
+    hf.CAEVGGClassifier(TinyNet(), inputs="raw", image_size=32, n_views=1, **QUICK),
+    hf.CapsNetClassifier(image_size=32, augment=False, **QUICK),
 ]
 ON_ROWS = [on_rows(estimator) for estimator in IMAGE_ESTIMATORS]
 

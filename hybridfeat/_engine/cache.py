@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,7 +65,6 @@ class Cache:
         self._enabled = place is not False
         self._memory = place if isinstance(place, LRUCache) else _memory
         self._folder = Path(place, computation) if isinstance(place, str) else None
-        self.is_bounded = self._enabled and not self._folder
         self._name = str(self._folder or computation)
         if place is True and (names := _recorded.get()) is not None:
             names.add(computation)
@@ -77,6 +77,17 @@ class Cache:
         if row is None and self._folder and (row := _read(self._path(image))) is not None:
             self._remember(image, row)
         return row
+
+    def can_hold(self, size: int) -> bool:
+        """Tell whether this many bytes will stay, and warn if a cache in memory is too small."""
+        if self._enabled and not self._folder and size > MEMORY_BYTES:
+            warnings.warn(
+                "These images' maps do not all fit in the memory cache, so some are computed "
+                "again in each pass. Name a folder as cache (--cache) to avoid that.",
+                stacklevel=1,
+            )
+            return False
+        return self._enabled
 
     def in_memory(self, image: str) -> bool:
         return self._enabled and (self._name, image) in self._memory

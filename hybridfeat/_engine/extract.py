@@ -7,7 +7,6 @@ operation over all the cores. A GPU takes one batch at a time.
 
 import math
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -21,7 +20,7 @@ from tqdm.auto import tqdm
 
 from ..io import Slice
 from ..io._slice import content_keys
-from .cache import MEMORY_BYTES, Cache
+from .cache import Cache
 from .cluster import active_client
 from .device import computing, count_workers, in_threads
 from .job import Job, built, resize
@@ -71,13 +70,8 @@ def stream(
         for start in range(0, len(order), step):
             rows = order[start : start + step]
             tables = extract([slices[row] for row in rows], jobs, n_jobs=n_jobs)
-            needed = len(slices) * sum(table[0].nbytes for table in tables)
-            if start == 0 and cache.is_bounded and needed > MEMORY_BYTES:
-                warnings.warn(
-                    "These images' maps do not all fit in the memory cache, so some are computed "
-                    "again in each pass. Name a folder as cache (--cache) to avoid that.",
-                    stacklevel=1,
-                )
+            if start == 0:
+                cache.can_hold(len(slices) * sum(table[0].nbytes for table in tables))
             yield rows, tables
             bar.update(len(rows))
 

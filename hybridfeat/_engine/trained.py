@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from torch import Tensor
 
-from .._splits import Split, stratified_folds
+from .._splits import Split, validation_split
 from ..io import Slice
 from .base import COUNT, ImageEstimator
-from .cache import new_memory
+from .cache import Cache, new_memory
 from .device import BatchFunction, computing, count_workers, resolve_device, seeded
 from .extract import extract, stream
 from .job import Extractor, Job
@@ -42,12 +42,20 @@ class Feed:
 
     def __init__(self, slices: Sequence[Slice], job: Job, n_jobs: int | None) -> None:
         self._slices, self._job, self._n_jobs = slices, job, n_jobs
+        self._ready = False
 
-    def prepare(self, rows: np.ndarray, verbose: bool) -> None:
-        """Compute in the order of the files, since shuffled batches would reopen each volume."""
-        chosen = [self._slices[row] for row in rows]
-        for _ in stream(chosen, [self._job], CHUNK, n_jobs=self._n_jobs, verbose=verbose):
-            pass
+    def prepare(self, rows: np.ndarray, verbose: bool, feeds: int = 1) -> None:
+        """Compute in the order of the files, since shuffled batches would reopen each volume.
+
+        This is done again only if the other ``feeds`` have pushed the results out of the cache.
+        """
+        if self._ready:
+            return
+        chosen, size = [self._slices[row] for row in rows], 0
+        for _, (table,) in stream(chosen, [self._job], CHUNK, n_jobs=self._n_jobs, verbose=verbose):
+            size += table.nbytes
+        cache = Cache(self._job.cache, self._job.key)
+        self._ready = not cache.can_hold(size) or cache.can_hold(feeds * size)
 
     def __call__(self, rows: np.ndarray) -> Tensor:
         (table,) = extract([self._slices[row] for row in rows], [self._job], n_jobs=self._n_jobs)
@@ -90,8 +98,7 @@ class TrainedEstimator(ImageEstimator):
     def _hold_out(self, labels: np.ndarray, groups: Any, random: np.random.Generator) -> Split:
         """Choose whole groups to validate on; none if there are too few."""
         count = round(1 / self.validation_fraction) if self.validation_fraction else 0
-        folds = stratified_folds(labels, groups, count, int(random.integers(2**30)))
-        return folds[0] if folds else (np.arange(len(labels)), np.arange(0))
+        return validation_split(labels, groups, count, int(random.integers(2**30)))
 
     def _feeds(self, slices: Sequence[Slice], extractors: Sequence[Extractor]) -> list[Feed]:
         """With ``cache=False``, the feeds share a cache that ends with the fit."""

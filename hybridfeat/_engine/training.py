@@ -105,6 +105,8 @@ class Trainer:
                 if validation:
                     held = self._pass(mean, measure, validation(), None)
                     record |= {f"val_{name}": value for name, value in held.items()}
+                elif not mean(latest[-1]).isfinite().all():
+                    raise self._diverged()
                 for name, value in record.items():
                     history.setdefault(name, []).append(value)
                 bar.set_postfix(record)
@@ -115,6 +117,12 @@ class Trainer:
                 elif stale % math.ceil(self.patience / 2) == 0:
                     optimiser.param_groups[0]["lr"] /= 2
         return best, history
+
+    def _diverged(self) -> ValueError:
+        return ValueError(
+            "The loss is not finite: training diverged. Lower learning_rate="
+            f'{self.learning_rate}, or use precision="float32".'
+        )
 
     def _dtype(self) -> torch.dtype | None:
         """Give the narrow type of mixed precision, if there is one."""
@@ -145,8 +153,5 @@ class Trainer:
             for name, value in values.items():
                 sums[name] = sums.get(name, 0) + value.sum().item()
             if not math.isfinite(sums["loss"]):
-                raise ValueError(
-                    f"The loss is not finite: training diverged. Lower learning_rate="
-                    f'{self.learning_rate}, or use precision="float32".'
-                )
+                raise self._diverged()
         return {name: total / count for name, total in sums.items()}

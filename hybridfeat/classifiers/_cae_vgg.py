@@ -176,5 +176,5 @@ class CAEVGGClassifier(FineTunedClassifier):
 
     def _input(self) -> Front:
         front = super()._input()
-        kind: Any = (Front, _Reconstructed, _Latent)[len(self.stages_)]
+        kind: Any = {"raw": Front, "reconstructed": _Reconstructed, "latent": _Latent}[self.inputs]
         return kind(front.backbone, front.layers, **self.stages_)

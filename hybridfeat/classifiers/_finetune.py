@@ -75,8 +75,8 @@ class FineTunedClassifier(NetworkClassifier):
         Training stops after this many epochs with no better validation loss. The rate is halved
         after half as many. The best epoch's weights are kept.
     validation_fraction : float
-        About the share that is held out, in whole groups; more where a class has few groups.
-        With 0, or too few groups, the training loss is watched.
+        About the share of each class that is held out, in whole groups: at least one, but none
+        of under four. Where nothing is held out, the training loss is watched.
     class_weight : dict, "balanced" or None
     random_state : int, optional
         Seeds the split, the head, the views, the batches and ``weights="random"``.

@@ -90,8 +90,8 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
 
             def training(epoch: int) -> Iterator[Batch]:
                 feed = feeds[epoch % len(feeds)]
-                if epoch < len(feeds):
-                    feed.prepare(fit if epoch else np.arange(len(y)), trainer.verbose)
+                wanted = fit if epoch % len(feeds) else np.arange(len(y))
+                feed.prepare(wanted, trainer.verbose, min(len(feeds), self.epochs))
                 for rows in self._batches(random.permutation(fit)):
                     inputs = self._augment(feed(rows).to(trainer.device).float(), random)
                     yield inputs, torch.from_numpy(labels[rows])
@@ -150,5 +150,6 @@ def _evidence(head: nn.Module, maps: Tensor) -> Tensor:
     with torch.enable_grad():
         logits = head(maps.requires_grad_())
         (gradient,) = torch.autograd.grad((logits.amax(1) - logits.mean(1)).sum(), maps)
-    heat = (gradient * maps).sum(1).relu()
+    heat = (gradient * maps).sum(1)
+    heat = (heat - heat.flatten(1).median(1).values[:, None, None]).relu()  # the head has biases
     return heat / heat.amax((1, 2), keepdim=True).clamp_min(torch.finfo(heat.dtype).tiny)

@@ -105,7 +105,7 @@ class Backbone:
     def load(self, *, dense: bool = False) -> nn.Module:
         """Give a frozen copy of the network. ``dense`` adds a chain's fc6 and fc7."""
         if isinstance(self.model, nn.Module):
-            network = copy.deepcopy(self.model).float()
+            network = copy.deepcopy(self.model).float().cpu()
         else:
             try:
                 with seeded(self.seed):

@@ -34,7 +34,7 @@ class _Call:
         return any(weight.ndim > 1 for weight in self.module.parameters())
 
 
-def _record(network: nn.Module, probe: Tensor) -> list[_Call]:
+def _record(network: nn.Module, probe: Tensor) -> tuple[list[_Call], Any]:
     calls: list[_Call] = []
     running: list[_Call] = []
     names = {module: name for name, module in network.named_modules() if name}
@@ -52,10 +52,10 @@ def _record(network: nn.Module, probe: Tensor) -> list[_Call]:
 
     hooks = [module.register_forward_pre_hook(begin) for module in names]
     hooks += [module.register_forward_hook(end) for module in names]
-    getattr(network, "forward_features", network)(probe)
+    output = _Whole(network)(probe)
     for hook in hooks:
         hook.remove()
-    return calls
+    return calls, output
 
 
 def _outermost(calls: list[_Call]) -> list[_Call]:
@@ -91,31 +91,61 @@ class Tail(nn.Sequential):
         return super().train(False)
 
 
-@cached(LRUCache(4), key=lambda b, count: (b.identity(), count), lock=threading.Lock())
-@torch.no_grad()
-def _cut(backbone: Backbone, count: int) -> tuple[str, Tail, int]:
-    network = backbone.load()
-    ramp = torch.arange(3 * backbone.size**2).view(1, 3, backbone.size, -1)
-    calls = _record(network, (ramp / 7).sin())
-    if count > len(starts := _block_starts(network, calls)):
-        raise ValueError(f"n_blocks={count}, but this backbone has {len(starts)} that give maps.")
-    after = _outermost(calls[starts[-count] :])
-    layers, x = [], after[0].input
-    for call in itertools.takewhile(_Call.gives_map, after):
-        try:  # keep the layers that follow from one another with nothing between
+class _Whole(nn.Module):
+    """All of a backbone, for one whose last blocks cannot run apart."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> Tensor:
+        return getattr(self.network, "forward_features", self.network)(x)
+
+
+def _same(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and torch.allclose(a, b, 1e-3, 1e-5)
+
+
+def _replay(calls: list[_Call]) -> tuple[list[nn.Module], Tensor]:
+    """Give the first layers that follow from one another with nothing between, and their map."""
+    layers, x = [], calls[0].input
+    for call in itertools.takewhile(_Call.gives_map, calls):
+        try:
             y = call.module(x.clone())
-        except (TypeError, AttributeError, RuntimeError):
+        except (TypeError, AttributeError, RuntimeError):  # it takes more than one input
             break
-        if y.shape != call.output.shape or not torch.allclose(y, call.output, 1e-3, 1e-5):
+        if not _same(y, call.output):
             break
         layers.append(call.module)
         x = y
-    lost = any(call.gives_map() and call.has_weights() for call in after[len(layers) :])
-    reused = any(call.module is after[0].module for call in calls[: after[0].first])
-    if lost or reused or not layers:
+    return layers, x
+
+
+@cached(LRUCache(4), key=lambda b, count: (b.identity(), count), lock=threading.Lock())
+@torch.no_grad()
+def _cut(backbone: Backbone, count: int) -> tuple[str, Tail, int]:
+    network, size = backbone.load(), backbone.size
+    try:
+        calls, output = _record(network, (torch.arange(3 * size**2) / 7).sin().view(1, 3, size, -1))
+    except RuntimeError as error:
+        raise ValueError(
+            f"The backbone must take three channels at image_size={size}, but fails: {error}"
+        ) from error
+    if count > len(starts := _block_starts(network, calls)):
+        raise ValueError(f"n_blocks={count}, but this backbone has {len(starts)} that give maps.")
+    after = _outermost(calls[starts[-count] :])
+    for call in after:
+        call.module.requires_grad_(True)
+    layers, x = _replay(after)
+    apart = layers and not any(call.module is layers[0] for call in calls[: after[0].first])
+    if isinstance(output, Tensor) and output.ndim in (3, 4) and output[0, 0].numel() > 1:
+        if not (apart and (_same(x, output) or _same(x.relu(), output))):
+            return "", Tail(_Whole(network)), as_map(output)[0].shape[1]
+        layers += [] if _same(x, output) else [nn.ReLU()]
+    elif not apart or any(call.gives_map() and call.has_weights() for call in after[len(layers) :]):
         raise ValueError(
             f"This backbone's layers from {after[0].name!r} on cannot run apart from the rest. "
-            "Choose another backbone, or put its last block in a torch.nn.Sequential."
+            "Have it return its last map, or put its last block in a torch.nn.Sequential."
         )
     return after[0].name, Tail(*layers), as_map(x)[0].shape[1]
 
@@ -160,4 +190,4 @@ class Front(NetworkExtractor):
 def split(backbone: Backbone, n_blocks: int) -> tuple[Front, Tail, int]:
     """Give the front, a trainable copy of the last blocks, and their output's channels."""
     start, tail, channels = _cut(backbone, n_blocks)
-    return Front(backbone, (start,)), copy.deepcopy(tail).requires_grad_(True), channels
+    return Front(backbone, (start,)), copy.deepcopy(tail), channels
