@@ -1,49 +1,99 @@
 """A trained model on new files: a table of slices, a summary of volumes, and heat maps."""
 
+import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from sklearn.compose import ColumnTransformer
 
+from ._engine.base import TakesImages
+from ._walk import in_use, last_step
 from .datasets import Dataset, load_dataset
-from .datasets._rows import UnnamedModality
+from .datasets._rows import UnnamedModality, owner_and_sequence, sequence_name
 from .evaluation.plots import fitted_parts, overlay
-from .io import Slice
-from .io._files import stem_of
+from .io import Slice, object_array
+from .io._errors import ImageError
+from .io._files import kind_of, stem_of
 from .io._output import replacing
+from .io._pictures import read_picture
 from .io._slice import PathLike
 
 _HEAT_BATCH = 64
 
 
+def _sequence(image: Slice) -> str:
+    return owner_and_sequence(image.path or "")[1]
+
+
+def how_read(data: Dataset, modality: str | None) -> dict[str, Any]:
+    """Record the sequence, channel and plane of training data, so that new data is read alike."""
+    first, named = data.images[0], {_sequence(image) for image in data.images}
+    if modality is None and len(named) == 1:
+        # Of data that is given no modality, only TCIA LGG is read by channel.
+        modality = named.pop() or (None if first.channel is None else "flair")
+    return {"modality": modality, "channel": first.channel, "plane": first.plane}
+
+
 def load_inputs(
-    paths: Sequence[PathLike], modality: str | None, trained_on: str | None, plane: str
+    paths: Sequence[PathLike], trained: Mapping[str, Any], modality: str | None, plane: str | None
 ) -> Dataset:
-    """List the slices of all paths. Among several sequences, take the model's unless told."""
-
-    def load(path: PathLike) -> Dataset:
-        try:
-            return load_dataset(path, modality=modality or trained_on, plane=plane)
-        except UnnamedModality:
-            if modality:
-                raise
-            return load_dataset(path, plane=plane)
-
-    parts = [load(path) for path in paths]
+    """List the slices of all paths, each once. Unless told, read them as ``how_read`` recorded."""
+    read = partial(load_dataset, plane=plane or trained.get("plane", "axial"), labels=False)
+    parts = [
+        read(path, modality=modality) if modality else _as_trained(path, read, trained)
+        for path in paths
+    ]
     frame = pd.concat([part.frame for part in parts], ignore_index=True)
-    return Dataset(np.concatenate([part.images for part in parts]), None, None, frame)
+    images = object_array(image.without_mask() for part in parts for image in part.images)
+    return Dataset(images, None, None, frame)[~pd.Series(images).duplicated().to_numpy()]
+
+
+def _as_trained(
+    path: PathLike, read: Callable[..., Dataset], trained: Mapping[str, Any]
+) -> Dataset:
+    modality, channel = trained.get("modality"), trained.get("channel")
+    try:
+        data = read(path, modality=modality)
+    except (UnnamedModality, ImageError):  # it has one sequence, or one channel
+        data = read(path)
+    wanted = sequence_name(modality) if modality and not modality.isdecimal() else None
+    if other := next((s for s in data.images if wanted and _sequence(s) not in ("", wanted)), None):
+        message = f"The model was trained on {wanted}, but {other.path} is {_sequence(other)}."
+        if os.path.isdir(path):
+            raise ValueError(f"{message} To predict it all the same, give --modality.")
+        warnings.warn(message, stacklevel=2)
+    if channel is None:
+        return data
+    return replace(data, images=object_array(_in_channel(s, channel) for s in data.images))
+
+
+def _in_channel(image: Slice, channel: int) -> Slice:
+    """Take that channel of a picture that has it, and the whole of a grey one."""
+    if kind_of(image.files[0]) != "picture":
+        return image
+    return replace(image, channel=channel if read_picture(image.source).ndim == 3 else None)
 
 
 def predict_slices(model: Any, data: Dataset) -> pd.DataFrame:
     """Give path, slice, predicted and ``proba_<class>``; also series, if a folder has several."""
     if not hasattr(model, "predict_proba"):
         raise ValueError("This model gives no probabilities. Save a classifier that does.")
-    probabilities = pd.DataFrame(model.predict_proba(data.images), columns=model.classes_)
-    table = data.frame[["path", "slice"]].assign(predicted=model.predict(data.images))
+    parts = in_use(model)
+    if not any(isinstance(part, TakesImages) for part in parts) or any(
+        isinstance(part, ColumnTransformer) for part in parts
+    ):
+        raise ValueError("This model takes a table, not images alone. Use it from Python.")
+    model, X = last_step(model, data.images)
+    probabilities = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
+    table = data.frame[["path", "slice"]].assign(predicted=model.predict(X))
     if "series" in data.frame and table.duplicated(["path", "slice"]).any():
         table.insert(1, "series", data.frame["series"])
     return table.join(probabilities.add_prefix("proba_"))

@@ -165,7 +165,22 @@ def test_predict_takes_the_sequence_that_the_model_was_trained_on(run, phantoms,
     assert run("predict m brats/c0 one.png --out p.csv")[0] == 0
     names = {path.rpartition("/")[2] for path in pd.read_csv(tmp_path / "p.csv")["path"]}
     assert names == {"c0_t2.nii.gz", "one.png"}
+    save_nifti(tmp_path / "others/p_flair.nii", voxels)
+    assert "trained on t2" in run("predict m others")[0]
     assert "no heat maps" in run("predict m one.png --heat-maps heat")[0]
+
+
+def test_predict_needs_no_labels_or_layout_and_takes_the_trained_channel(run, tmp_path):
+    for i in range(12):
+        save(tmp_path / f"d/{'ab'[i % 2]}/{i}.png", picture(i, (40, 40, 3)))
+    assert run("train d --recipe texture --modality 1 --out m")[0] == 0
+    colour = picture(99, (40, 40, 3))
+    save(tmp_path / "new/test/colour.png", colour), save(tmp_path / "new/grey.png", colour[..., 1])
+    (tmp_path / "list.csv").write_text("path,label\nnew/grey.png,\n")
+    assert run("predict m new list.csv --out p.csv")[0] == 0
+    first, second = pd.read_csv(tmp_path / "p.csv")["proba_a"]
+    assert first == pytest.approx(second, abs=1e-4)
+    assert "overwrite" in run("predict m new --out new/Manifest.csv")[0]
 
 
 def test_train_leaves_out_a_test_split(run, tmp_path):

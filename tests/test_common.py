@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import _check_feature_names_in, validate_data
 
 import hybridfeat as hf
-from tests.helpers import TinyNet, tiny_hybrid
+from tests.helpers import tiny_hybrid
 
 
 class Rows:
@@ -56,6 +56,8 @@ def on_rows(estimator):
     def tags(self):
         tags = base.__sklearn_tags__(self)
         tags.input_tags.two_d_array = True
+        if hasattr(base, "locate") and tags.classifier_tags:
+            tags.classifier_tags.poor_score = True  # after one epoch
         return tags
 
     def names(self, input_features=None):
@@ -94,8 +96,16 @@ IMAGE_ESTIMATORS = [
     ),
     hf.HybridFeatures(DEEP, texture=hf.DWTFeatures(image_size=32), n_components=(3, 3)),
     hf.Augmented(make_pipeline(DEEP, hf.SerialFusion(), hf.SVMClassifier()), views="mirror"),
-    hf.FineTunedClassifier(TinyNet(), image_size=32, n_views=1, **QUICK),
-    hf.CAEVGGClassifier(TinyNet(), inputs="raw", image_size=32, n_views=1, **QUICK),
+    hf.FineTunedClassifier("test_resnet", weights="random", image_size=32, n_views=1, **QUICK),
+    hf.CAEVGGClassifier(
+        "test_resnet",
+        weights="random",
+        inputs="reconstructed",
+        cae_epochs=1,
+        image_size=32,
+        n_views=1,
+        **QUICK,
+    ),
     hf.CapsNetClassifier(image_size=32, augment=False, **QUICK),
 ]
 ON_ROWS = [on_rows(estimator) for estimator in IMAGE_ESTIMATORS]
@@ -124,7 +134,17 @@ def expected_failures(estimator):
         return dict.fromkeys(
             ["check_transformer_general", "check_transformer_data_not_an_array"], reason
         )
+    if hasattr(estimator, "locate"):
+        reason = "It asks for 1e-7 between batches, which is below float32's rounding."
+        return {"check_methods_subset_invariance": reason}
     return {}
+
+
+@pytest.fixture(autouse=True)
+def small_networks(monkeypatch):
+    monkeypatch.setattr("hybridfeat.classifiers._finetune._DENSE", (16, 8))
+    monkeypatch.setattr("hybridfeat.deep._autoencoder._PATCH", 8)
+    monkeypatch.setattr("hybridfeat.deep._autoencoder._MOST_PATCHES", 32)
 
 
 @pytest.mark.filterwarnings("ignore:Too few rows")

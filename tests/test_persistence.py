@@ -91,13 +91,20 @@ def test_users_own_pipelines(phantoms, path):
     table = pd.DataFrame({"image": phantoms.images, "age": np.arange(48.0)})
     small = hf.DeepFeatures("test_resnet", weights="random", image_size=32)
     union = make_union(hf.DWTFeatures(image_size=32), small)
-    columns = ColumnTransformer([("mri", union, "image"), ("age", StandardScaler(), ["age"])])
+    columns = ColumnTransformer(
+        [("mri", union, "image"), ("age", StandardScaler(), table.columns[1:])]
+    )
     grid = {"svmclassifier__sigma": np.array([0.5, 1.0])}
     # The template's own backbone cannot be had, and is not needed.
     template = make_pipeline(hf.DeepFeatures(weights="absent.pth"), hf.SVMClassifier())
     for model, X in [
         (make_pipeline(columns, hf.SerialFusion(), hf.SVMClassifier()), table),
-        (GridSearchCV(dwt_svm(), grid, cv=2, scoring="roc_auc"), phantoms.images),
+        (
+            GridSearchCV(
+                dwt_svm(), grid | {"svmclassifier__C": range(1, 3)}, cv=2, scoring="roc_auc"
+            ),
+            phantoms.images,
+        ),
         (GridSearchCV(template, {"deepfeatures": [small]}, cv=2), phantoms.images),
         (hf.Augmented(make_pipeline(hf.HeadCrop(), dwt_svm()), views="mirror"), phantoms.images),
     ]:
@@ -146,6 +153,15 @@ def test_embedded_weights_need_no_other_file_and_stay_embedded(with_file, phanto
     hf.save(hf.load(path), path)
     assert "member" in hf.read_model_info(path)["weights"][0]
     assert_allclose(hf.load(path).predict_proba(phantoms.images), expected, atol=1e-6)
+
+
+def test_a_file_names_no_folder_and_a_tilde_is_the_home(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model = dwt_svm().set_params(memory=str(tmp_path / "memory"))
+    search = GridSearchCV(model, {}, cv=(split for split in [(np.arange(24), np.arange(24, 48))]))
+    hf.save(search.fit(phantoms.images, phantoms.target), "~/m.hf", about={"auc": np.float32(1)})
+    assert hf.load("~/m.hf").best_estimator_.memory is None
+    assert hf.read_model_info(tmp_path / "m.hf")["about"] == {"auc": 1}
 
 
 def test_foreign_newer_and_damaged_files(saved, tmp_path):

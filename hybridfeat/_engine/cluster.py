@@ -1,7 +1,7 @@
 """Dask, reached through joblib's back end. Nothing here imports it unless it is in use."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,6 +29,20 @@ def active_client() -> Any:
     return client
 
 
+def spread(tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    """Give the tasks' results as they come. (joblib would run them here, for a lone worker.)"""
+    from distributed import as_completed
+
+    client = active_client()
+    futures = [client.submit(task, pure=False) for task in tasks]
+    try:
+        for future in as_completed(futures):
+            yield future.result()
+            future.release()
+    finally:
+        client.cancel(futures)
+
+
 @contextmanager
 def sharing_features(client: Any) -> Iterator[None]:
     """After the block, copy the features that it used from the memory cache to each worker's."""
@@ -49,8 +63,11 @@ def on_cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError('A scheduler needs Dask: pip install "hybridfeat[dask]".') from None
     with Client(address, timeout=10), joblib.parallel_config(backend="dask"):
-        yield
+        try:
+            yield
+        except KilledWorker as error:
+            raise OSError("The Dask workers keep dying. Give them more memory.") from error

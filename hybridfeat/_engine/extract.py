@@ -11,17 +11,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..io import Slice
 from ..io._slice import content_keys
 from .cache import Cache
-from .cluster import active_client
+from .cluster import active_client, spread
 from .device import computing, count_workers, in_threads
 from .job import Job, built, resize
 
@@ -155,11 +156,11 @@ def _compute_on_cluster(
     """Workers get references and return rows, which are stored here as they come."""
     keys, jobs = list(images), [replace(table.job, cache=False) for table in tables]
     step = min(_TASK * min(job.batch_size for job in jobs), -(-len(keys) // effective_n_jobs(-1)))
-    tasks = (
-        delayed(_task)({k: images[k].without_mask() for k in keys[i : i + step]}, jobs, n_jobs)
-        for i in range(0, len(keys), step)
+    chunks = (
+        {key: images[key].without_mask() for key in keys[start : start + step]}
+        for start in range(0, len(keys), step)
     )
-    for done, results in Parallel(-1, return_as="generator_unordered", batch_size=1)(tasks):
+    for done, results in spread(partial(_task, chunk, jobs, n_jobs) for chunk in chunks):
         for table, rows in zip(tables, results, strict=True):
             for key, row in zip(done, rows, strict=True):
                 table.store(key, row, images[key])

@@ -15,6 +15,8 @@ from ..deep._features import BACKBONE_CONSTRAINTS
 from ..deep._split import Front, split
 from ._network import NetworkClassifier
 
+_DENSE = 4096, 1024
+
 
 class _Centre(nn.Module):
     """Batch norm with one spread for all channels, so that rare ones are not blown up.
@@ -41,11 +43,12 @@ class _Centre(nn.Module):
 
 
 def _head(channels: int, n_classes: int) -> nn.Module:
+    wide, narrow = _DENSE
     return nn.Sequential(
         *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), _Centre(channels)),
-        *(nn.Linear(channels, 4096), nn.ReLU(), nn.Dropout(0.5)),
-        *(nn.Linear(4096, 1024), nn.ReLU(), nn.Dropout(0.5)),
-        nn.Linear(1024, n_classes),
+        *(nn.Linear(channels, wide), nn.ReLU(), nn.Dropout(0.5)),
+        *(nn.Linear(wide, narrow), nn.ReLU(), nn.Dropout(0.5)),
+        nn.Linear(narrow, n_classes),
     )
 
 

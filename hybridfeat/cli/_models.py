@@ -9,6 +9,8 @@ import hybridfeat as hf
 
 from . import _options as o
 
+_TRAINED_ON = "hybridfeat train"  # the entry of a model file's notes that predict reads
+
 
 def train(
     data: o.Data,
@@ -32,6 +34,7 @@ def train(
     """Fit a recipe on the data, less any test split, and save it."""
     from .._engine.cluster import on_cluster
     from ..evaluation._dataset import fit_dataset, grouped_by, without_test_split
+    from ..prediction import how_read
 
     o.check_out(out, data)
     settings = o.settings(device, cache)
@@ -42,7 +45,7 @@ def train(
     dataset = without_test_split(grouped_by(dataset, groups))
     with on_cluster(scheduler):
         model = fit_dataset(model, dataset)
-    about = {"recipe": recipe, "modality": modality, "plane": plane, "data": repr(dataset)}
+    about = {"recipe": recipe, "data": repr(dataset), _TRAINED_ON: how_read(dataset, modality)}
     hf.save(model, out, embed_weights=embed_weights, about=about)
     print(f"Trained {recipe} on {dataset}\nWrote {out}")
 
@@ -71,12 +74,12 @@ def predict(
     from .._engine.cluster import on_cluster
     from ..io._output import write_csv
 
-    o.check_out(out, model, *paths)
+    summary = out and out.with_suffix(".volumes.csv")
+    for file in (out, summary):
+        o.check_out(file, model, *paths, suffix=".csv")
     o.check_out(heat_maps and heat_maps / "map.png")
-    about = hf.read_model_info(model)["about"]
-    data = prediction.load_inputs(
-        paths, modality, about.get("modality"), plane or about.get("plane", "axial")
-    )
+    trained_on = hf.read_model_info(model)["about"].get(_TRAINED_ON, {})
+    data = prediction.load_inputs(paths, trained_on, modality, plane)
     fitted = hf.load(model, weights=weights, **o.settings(device, cache))
     locator = prediction.find_locator(fitted) if heat_maps else None
     with on_cluster(scheduler):
@@ -88,9 +91,9 @@ def predict(
     if out:
         write_csv(slices, out)
         print(f"Wrote {len(slices):,} predictions to {out}")
-        if len(volumes):
-            write_csv(volumes, summary := out.with_suffix(".volumes.csv"))
-            print(f"Wrote the summary of the volumes to {summary}")
+    if summary and len(volumes):
+        write_csv(volumes, summary)
+        print(f"Wrote the summary of the volumes to {summary}")
     if heat_maps:
         prediction.write_heat_maps(locator, list(data.images), heat_maps)
         print(f"Wrote heat maps to {heat_maps}")

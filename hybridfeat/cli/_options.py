@@ -8,6 +8,13 @@ from typer import Argument, Option
 
 _DATA, _MODEL, _ENGINE = "Data", "Model", "Computing"
 
+
+def _absolute(weights: str | None) -> str | None:
+    if weights is None or weights in ("pretrained", "random"):
+        return weights
+    return str(Path(weights).expanduser().absolute())
+
+
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A manifest, a download or a folder of images.")
 ]
@@ -34,7 +41,12 @@ Backbone = Annotated[
 ]
 Weights = Annotated[
     str | None,
-    Option(metavar="FILE", help="A local file of the network's weights.", rich_help_panel=_MODEL),
+    Option(
+        metavar="FILE",
+        help="A local file of the network's weights.",
+        rich_help_panel=_MODEL,
+        callback=_absolute,
+    ),
 ]
 Classifier = Annotated[
     str | None,
@@ -65,14 +77,21 @@ RECIPES = (
 
 
 def settings(device: str, cache: Path | None) -> dict[str, Any]:
-    return {"device": device, "cache": cache or True, "verbose": sys.stderr.isatty()}
+    """Give the computing settings. A path is made absolute, for the workers of a cluster."""
+    check_out(cache and cache / "entry")
+    place = cache.expanduser().absolute() if cache else True
+    return {"device": device, "cache": place, "verbose": sys.stderr.isatty()}
 
 
-def check_out(out: Path | None, *inputs: Path) -> None:
+def check_out(out: Path | None, *inputs: Path, suffix: str | None = None) -> None:
     """Refuse an output that cannot be written, or that is an input, before the work is done."""
     from ..io._output import check_writable
 
-    if out:
-        check_writable(out)
-        if any(out.resolve() in (p.resolve(), (p / "manifest.csv").resolve()) for p in inputs):
-            raise ValueError(f"--out would overwrite the input {out}. Name another file.")
+    if out is None:
+        return
+    check_writable(out)
+    target, sources = out.expanduser().resolve(), [p.expanduser().resolve() for p in inputs]
+    if target in sources or (target.parent in sources and target.name.lower() == "manifest.csv"):
+        raise ValueError(f"--out would overwrite the input {out}. Name another file.")
+    if suffix and out.suffix.lower() != suffix:
+        raise ValueError(f"--out {out} must end in {suffix}.")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections import defaultdict
 from dataclasses import replace
 
@@ -52,7 +53,8 @@ def folder_rows(root: str, files: list[str], reader: Reader) -> list[Row]:
             "their masks in a manifest, with the columns path, label, patient and mask."
         )
     rows = [row for rows in places.values() for row in rows]
-    _describe(root, _below_splits(root, places))
+    if reader.labels:
+        _describe(root, _below_splits(root, places))
     return rows
 
 
@@ -85,6 +87,9 @@ def _choose(files: list[str], reader: Reader) -> tuple[list[str], int | None]:
     """Apply the modality: to the files' names if they give it, or else as a channel."""
     wanted = sequence_name(str(reader.modality))
     if reader.modality and (named := [f for f in files if owner_and_sequence(f)[1] == wanted]):
+        owners = {owner_and_sequence(file)[0] for file in named}
+        if lost := [file for file in files if owner_and_sequence(file)[0] not in owners]:
+            warnings.warn(f"Left out, for want of a {wanted} sequence: {some(lost)}.", stacklevel=2)
         return named, None
     return files, reader.channel() if files else None
 

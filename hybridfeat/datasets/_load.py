@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections import Counter
+from dataclasses import replace
 from numbers import Integral
 
 from ..io._files import kind_of, list_files
@@ -22,6 +23,7 @@ def load_dataset(
     modality: str | int | None = None,
     plane: str = "axial",
     min_tumor_area: int = 1,
+    labels: bool = True,
 ) -> Dataset:
     """List the slices of a download or a manifest, with their labels, patients and masks.
 
@@ -38,6 +40,9 @@ def load_dataset(
     min_tumor_area : int
         Where masks give the labels, the fewest mask pixels that make a slice "tumor".
         By default any tumour counts.
+    labels : bool
+        False only lists the images, for prediction: folders may lie in any way, and a manifest
+        needs only its column ``path``.
     """
     check_plane(plane)
     if not isinstance(min_tumor_area, Integral) or min_tumor_area < 1:
@@ -45,7 +50,9 @@ def load_dataset(
     path = os.path.abspath(os.path.expanduser(path))
     if not os.path.exists(path):
         raise FileNotFoundError(f"{path} does not exist. Name a data folder or a manifest.")
-    data = from_rows(_rows(path, Reader(modality, plane, min_tumor_area)))
+    data = from_rows(_rows(path, Reader(modality, plane, min_tumor_area, labels)))
+    if not labels:
+        return replace(data, target=None)
     if data.target is None and data.frame["label"].notna().any():
         lacking = data.frame.loc[data.frame["label"].isna(), "patient"].unique()
         warnings.warn(

@@ -28,7 +28,7 @@ Records = dict[int, dict[str, str]]  # by row number
 
 def manifest_rows(path: str, reader: Reader) -> list[Row]:
     """Read a manifest, check all of its rows, and list their images."""
-    records = _read_records(path)
+    records = _read_records(path, reader.labels)
     for record in records.values():
         for column in ("path", "mask"):
             if record.get(column):
@@ -46,7 +46,7 @@ def manifest_rows(path: str, reader: Reader) -> list[Row]:
         if not found:
             raise ValueError(f"{path}: row {line} names no image: check its path and its slice.")
         rows += [row | cells for row in found]
-    if 0 < (unknown := sum("patient" not in row for row in rows)) < len(rows):
+    if reader.labels and 0 < (unknown := sum("patient" not in row for row in rows)) < len(rows):
         warnings.warn(
             f"{path} has no patient column: each of its {unknown} pictures counts as one patient.",
             stacklevel=3,
@@ -63,7 +63,7 @@ def _locate(folder: str, cell: str) -> str:
     return next(filter(os.path.exists, paths), paths[0])
 
 
-def _read_records(path: str) -> Records:
+def _read_records(path: str, labels: bool) -> Records:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -77,7 +77,7 @@ def _read_records(path: str) -> Records:
     lines = {line: cells for line, cells in lines.items() if any(cells)}
     if len(lines) < 2:
         raise ValueError(f"{path} lists no images. It needs a header (path, label) and rows.")
-    header = _column_names(path, lines.pop(min(lines)))
+    header = _column_names(path, lines.pop(min(lines)), labels)
     if long := [line for line, cells in lines.items() if any(cells[len(header) :])]:
         raise ValueError(
             f"{path}: more cells than the header has in rows {some(long)}. "
@@ -87,19 +87,19 @@ def _read_records(path: str) -> Records:
         line: {
             name: cell
             for name, cell in zip(header, cells + [""] * len(header), strict=False)
-            if name
+            if name and (labels or name in ("path", "slice"))
         }
         for line, cells in lines.items()
     }
 
 
-def _column_names(path: str, cells: list[str]) -> list[str]:
+def _column_names(path: str, cells: list[str], labels: bool) -> list[str]:
     names = [cell.lower() for cell in cells]
     aliases = [name for name in names if _PATIENT.fullmatch(name)]
     if aliases and "patient" not in names:
         names[names.index(aliases[0])] = "patient"
     labelled = "label" in names or ("mask" in names and set(names) - {""} <= _KNOWN)
-    if "path" not in names or not labelled:
+    if "path" not in names or (labels and not labelled):
         raise ValueError(
             f"{path} needs the columns path and label in its first row, but that has: "
             f"{some([repr(cell[:40]) for cell in cells], 12)}."

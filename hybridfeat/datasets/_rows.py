@@ -39,6 +39,7 @@ class Reader:
     modality: str | int | None
     plane: str
     min_tumor_area: int
+    labels: bool = True
 
     def channel(self) -> int | None:
         """Give the modality as a channel number, for data that does not name its sequences."""
@@ -98,7 +99,7 @@ class Reader:
 
     def label_by_mask(self, image: Slice) -> Row:
         """Label an image by the area of its mask, if it has one."""
-        if image.mask_source is None:
+        if image.mask_source is None or not self.labels:
             return {"image": image}
         area = int(image.mask_source.as_mask().sum())
         label = TUMOR if area >= self.min_tumor_area else NORMAL

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +13,7 @@ from tqdm.auto import tqdm
 from .._engine.cluster import active_client, sharing_features
 from .._routing import fit_grouped
 from .._splits import Split
+from .._walk import last_step
 from ..datasets import Dataset
 from ..io import Slice
 from ._duplicates import find_duplicates
@@ -186,11 +186,7 @@ def _without_masks(X: Any) -> Any:
 
 def _predict(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
     """Predict some rows. The model does not get their masks."""
-    X = _without_masks(_safe_indexing(study.X, rows))
-    while type(model) is Pipeline:  # transform once, for both labels and scores
-        for _, step in model.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        model = model[-1]
+    model, X = last_step(model, _without_masks(_safe_indexing(study.X, rows)))
     table = pd.DataFrame({"predicted": model.predict(X)}, rows)
     if hasattr(model, "predict_proba"):
         prefix, scores, absent = "proba", np.asarray(model.predict_proba(X)), 0.0

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 
 from .._engine.job import resize
+from .._walk import in_use
 from ..io import as_slices
 from ..texture import contourlet, curvelet, dwt
 from ._metrics import confidence_bins
@@ -36,21 +37,8 @@ def _text(label: Any) -> str:
 
 def fitted_parts(thing: Any, attribute: str) -> Iterator[Any]:
     """Give the fitted estimators that have an attribute, within a model or an evaluation."""
-    if isinstance(thing, list):
-        for item in thing:
-            yield from fitted_parts(item, attribute)
-    elif thing is not None:
-        if attribute in getattr(thing, "__dict__", ()) or hasattr(type(thing), attribute):
-            yield thing
-        inner = [
-            getattr(thing, name, None)
-            for name in ("models", "best_estimator_", "estimator_", "fusion_")
-        ]
-        parts = getattr(thing, "transformers_", {})  # a dict, or ColumnTransformer's triples
-        inner += list(parts.values()) if isinstance(parts, dict) else [part[1] for part in parts]
-        yield from fitted_parts(
-            [*inner, *(step for _, step in getattr(thing, "steps", ()))], attribute
-        )
+    parts = in_use(getattr(thing, "models", thing))
+    return (part for part in parts if attribute in vars(part) or hasattr(type(part), attribute))
 
 
 def plot_confusion(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:

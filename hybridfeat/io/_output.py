@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"(?![-+]?[0-9.]+$)\s*[=+\-@]")
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse a file that could not be written, before the work that it would hold is done."""
-    target = Path(path).absolute()
+    target = Path(path).expanduser().absolute()
     folder = next(parent for parent in target.parents if parent.exists())
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
@@ -27,7 +27,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that takes the place of ``path`` if the block succeeds."""
-    target = Path(path)
+    target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:

@@ -4,22 +4,27 @@ import copy
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pickle import PicklingError
+from types import GeneratorType
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from .._engine.base import ImageEstimator
+from .._engine.base import DEFAULTS, ImageEstimator
 from .._versions import library_versions
+from .._walk import everything
 from ..classifiers import SVMClassifier
 from ..io._output import check_writable, replacing
 from ..io._slice import PathLike
 from ._trust import check_trees, drop_search_trees, trusted_names
-from ._walk import everything
 from ._weights import record_weights, restore_weights
 
 FORMAT = 1
@@ -59,14 +64,18 @@ def save(
     model = _portable(model)
     with replacing(path) as temporary, ZipFile(temporary, "w", strict_timestamps=False) as archive:
         weights = record_weights(model, archive, embed_weights)
-        content = skops.io.dumps(model)
+        try:
+            content = skops.io.dumps(model)
+        except (TypeError, PicklingError) as error:
+            raise ValueError(f"The model holds something that is not data: {error}") from error
         if unknown := _untrusted(content, trusted):
             raise ValueError(
-                f"The model holds {unknown}, which load would refuse. If it is your own code, "
-                "define it in a module and pass it as trusted=[...] to both save and load."
+                f"The model holds {unknown}, which load does not trust by default. Pass those "
+                "names as trusted=[...] to both save and load. A lambda cannot be saved."
             )
         header = {"format": FORMAT, "versions": library_versions(), "weights": weights}
-        archive.writestr(_HEADER, json.dumps(header | {"about": dict(about or {})}, indent=2))
+        header["about"] = dict(about or {})
+        archive.writestr(_HEADER, json.dumps(header, indent=2, default=_jsonable))
         archive.writestr(_MODEL, content)
 
 
@@ -97,8 +106,8 @@ def load(
         raise TypeError(f"load takes {', '.join(_LOCAL)} as settings, not {unknown.pop()}.")
     files = [weights] if isinstance(weights, str | os.PathLike) else weights or []
     with _opened(path) as (archive, header):
-        content = archive.read(_MODEL)
         with _damage(path):
+            content = archive.read(_MODEL)
             refused = _untrusted(content, trusted)
         if refused:
             raise ValueError(
@@ -121,13 +130,21 @@ def read_model_info(path: PathLike) -> dict[str, Any]:
 
 
 # What belongs to a machine, and not to a model. A file must not name a folder to write to.
-_LOCAL = {"device": "auto", "cache": True, "n_jobs": None, "verbose": False}
+_LOCAL = {name: DEFAULTS[name] for name in ("device", "cache", "n_jobs", "verbose")}
+# Parameters that a file holds in a simpler form. A generator of splits is spent by the fit.
+_PLAIN: dict[Any, Callable[[Any], Any]] = {
+    os.PathLike: os.fspath,
+    pd.Index | range: list,
+    GeneratorType: lambda _: [],
+}
 
 
 def _set_local(model: Any, settings: Mapping[str, Any]) -> None:
     for part in everything(model):
         if isinstance(part, ImageEstimator):
             part.__dict__.update(_LOCAL | dict(settings))
+        elif isinstance(part, Pipeline):
+            part.memory = None
 
 
 def _portable(model: Any) -> Any:
@@ -140,14 +157,20 @@ def _portable(model: Any) -> Any:
             )
         if isinstance(part, SVMClassifier) and hasattr(part, "machine_"):
             part._slope()  # after calibration, it lets go of its training rows
-    model = copy.deepcopy(model)
+    plain = {
+        id(part): convert(part)
+        for part in everything(model)
+        for kind, convert in _PLAIN.items()
+        if isinstance(part, kind)
+    }
+    model = copy.deepcopy(model, plain)  # the copy takes these in place of the originals
     _set_local(model, {})
     drop_search_trees(model)
-    for part in everything(model):
-        if isinstance(part, BaseEstimator):
-            paths = {k: os.fspath(v) for k, v in vars(part).items() if isinstance(v, os.PathLike)}
-            vars(part).update(paths)
     return model
+
+
+def _jsonable(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _untrusted(content: bytes, trusted: Sequence[Any]) -> str:
@@ -191,5 +214,5 @@ def _opened(path: PathLike) -> Iterator[tuple[ZipFile, dict[str, Any]]]:
             )
         try:
             yield archive, header
-        except (BadZipFile, KeyError, EOFError, NotImplementedError, zlib.error) as error:
+        except (BadZipFile, KeyError, EOFError, RuntimeError, zlib.error) as error:
             raise _damaged(path, error) from error

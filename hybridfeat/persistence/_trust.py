@@ -9,18 +9,22 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import BaseDecisionTree
 
 from .._routing import AcceptGroups
+from .._walk import everything
 from ..classifiers._machine import Machine, Solution
 from ..classifiers._svm import Calibration
 from ..lesion._attention import Projection
-from ._walk import everything
 
 # Beyond what skops trusts. None of them does anything when it is built.
 _HELPERS = (
     "numpy.dtype",
+    "numpy.number",
+    "builtins.object",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.calibration._TemperatureScaling",
     "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.metrics._scorer._CurveScorer",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.metrics._scorer._MultimetricScorer",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._Scorer",
@@ -43,7 +47,11 @@ def trusted_names(extra: Sequence[Any]) -> list[str]:
         *(AcceptGroups, Calibration, Machine, Projection, Solution),
         *(kind for kind in vars(model_selection).values() if hasattr(kind, "get_n_splits")),
         *(getattr(metrics, name) for name in metrics.__all__ if name.endswith(("_score", "_loss"))),
-        *(feature_selection.f_classif, feature_selection.mutual_info_classif),
+        *(
+            feature_selection.chi2,
+            feature_selection.f_classif,
+            feature_selection.mutual_info_classif,
+        ),
         *extra,
     ]
     names = [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in things]

@@ -11,10 +11,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from .._walk import in_use
 from ..deep._backbone import Backbone
 from ..io._files import file_digest
 from ..io._output import replacing
-from ._walk import in_use
 
 Record = dict[str, Any]
 
@@ -48,6 +48,7 @@ def record_weights(model: Any, archive: ZipFile, embed: bool) -> list[Record]:
             part.weights = backbone.weights
             if embed or Path(file).parent == Path(_unpacked().name):
                 record["member"] = member = f"weights/{record['sha256']}{Path(file).suffix}"
+                part.weights = member
                 if member not in archive.namelist():
                     archive.write(file, member)
         records.append(record)
@@ -58,6 +59,8 @@ def restore_weights(
     model: Any, records: list[Record], archive: ZipFile, offered: Sequence[str]
 ) -> None:
     """Point each network at weights with the recorded checksum, or raise ``OSError``."""
+    if absent := [file for file in offered if not os.path.isfile(file)]:
+        raise FileNotFoundError(f"weights={absent[0]!r} is not a file.")
     found = {file_digest(file): file for file in offered}
     for part, record in zip(_users(model), records, strict=True):
         name = record["backbone"]

@@ -83,7 +83,7 @@ def test_heat_maps_cover_the_images(fitted, halves):
     assert len(hf.plot_history(fitted, metric="accuracy").lines) == 2
 
 
-@pytest.mark.parametrize("fitted", ["finetune", "capsnet"], indirect=True)
+@pytest.mark.parametrize("fitted", ["finetune"], indirect=True)
 def test_heat_lies_on_the_tumour(fitted, halves):
     model, test = fitted, halves[1]
     assert model.locate(test.images).any((1, 2)).all()

@@ -82,6 +82,13 @@ def test_the_command_line_uses_a_scheduler(client, phantoms, tmp_path, decodes):
     assert_allclose(np.load(out)["features"], expected, atol=1e-4)
 
 
+def test_a_lone_thread_of_a_cluster_does_the_work(client, paths, decodes, monkeypatch):
+    monkeypatch.setattr(client, "ncores", lambda: {"worker": 1})  # as joblib counts them
+    with joblib.parallel_config(backend="dask", client=client):
+        assert tiny_deep().transform(paths[:4]).shape == (4, 8)
+    assert not decodes
+
+
 class Slow(TinyNet):
     def forward(self, x):
         time.sleep(0.03)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
-_RECORDS = ("cv_results_", "best_params_")  # they list candidates, which predict nothing
+_RECORDS = ("cv_results_", "best_params_", "scorer_")  # estimators in these predict nothing
 
 
 def _members(thing: Any) -> list[Any]:
@@ -33,3 +34,12 @@ def in_use(thing: Any) -> list[BaseEstimator]:
     own = {name: value for name, value in vars(thing).items() if name not in _RECORDS}
     fitted = in_use([value for name, value in own.items() if name.endswith("_")])
     return [thing, *(fitted or in_use(own))]
+
+
+def last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """Give a pipeline's classifier and its input, so that labels and scores share a transform."""
+    while type(model) is Pipeline:
+        for _, step in model.steps[:-1]:
+            X = X if step in (None, "passthrough") else step.transform(X)
+        model = model[-1]
+    return model, X
