@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 Split = tuple[np.ndarray, np.ndarray]
+
+# From here on, groups are dealt out in turn, class by class. That balances well enough, and
+# scikit-learn's search for the best fold for each group takes many seconds.
+_MANY_GROUPS = 5000
 
 
 def encode(values: Any, length: int, name: str = "groups") -> np.ndarray:
@@ -65,6 +69,12 @@ def stratified_folds(
     shuffling = {"shuffle": seed is not None, "random_state": seed}
     if units.max() + 1 == len(y):
         parts = StratifiedKFold(count, **shuffling).split(free, y[free])
+    elif units.max() >= _MANY_GROUPS:
+        _, first, unit = np.unique(units[free], return_index=True, return_inverse=True)
+        dealt = np.empty(len(first), int)
+        order = np.random.default_rng(seed or 0).permutation(len(first))
+        dealt[order[np.argsort(y[free][first][order], kind="stable")]] = np.arange(len(first))
+        parts = PredefinedSplit(dealt[unit] % count).split()
     else:
         parts = StratifiedGroupKFold(count, **shuffling).split(free, y[free], units[free])
     return [(np.setdiff1d(np.arange(len(y)), free[t]), free[t]) for _, t in parts if len(t)]

@@ -1,16 +1,22 @@
 """A one-versus-one SVM whose kernel comes from BLAS. libsvm only solves."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
 import sklearn
 from sklearn.svm import SVC
 
 from .._splits import stratified_sample
+from ._probability import least_lead
 
 # Up to this many rows, the whole kernel matrix (800 MB at the limit) is computed at once.
 MAX_KERNEL_ROWS = 10_000
+# The rows near the margin may be more, until their matrix takes a quarter of the memory.
+_MOST_ROWS = max(MAX_KERNEL_ROWS, math.isqrt(psutil.virtual_memory().total // 4 // 8))
+_NEAR, _TOLERANCE = 1.1, 1e-3  # the second is libsvm's
 _BLOCK_ENTRIES = 2**23
 
 
@@ -107,11 +113,32 @@ def gram(kernel: str, X: np.ndarray, sigma: float) -> np.ndarray:
     return to_kernel(kernel, base, sigma, base)
 
 
-def train(problem: Problem, kernel: str, sigma: float, C: float) -> Machine:
-    """Fit on all rows. Past the limit, libsvm computes kernel rows itself, in a 1 GB cache."""
-    if len(problem.y) <= MAX_KERNEL_ROWS:
+def _fit(problem: Problem, kernel: str, sigma: float, C: float) -> Machine:
+    """Where the matrix would not fit, libsvm computes kernel rows itself, in a 1 GB cache."""
+    if len(problem.y) <= _MOST_ROWS:
         svc, table = SVC(kernel="precomputed", C=C), gram(kernel, problem.X, sigma)
     else:
         svc, table = SVC(kernel=kernel, C=C, gamma=0.5 / sigma**2, cache_size=1000), problem.X
     solution = solve(svc, table, problem.y, problem.weights)
     return Machine(kernel, sigma, problem.X[solution.support], solution)
+
+
+def train(problem: Problem, kernel: str, sigma: float, C: float) -> Machine:
+    """Fit on all rows: a sample first, to which those inside its margin are added until none is.
+
+    Rows beyond the margin have no part in the solution, so leaving them out changes nothing.
+    """
+    chosen = np.isin(np.arange(len(problem.y)), problem.sample())
+    for attempt in itertools.count():
+        rows = np.flatnonzero(chosen)
+        machine = _fit(problem[rows], kernel, sigma, C)
+        if chosen.all():
+            break
+        lead = least_lead(machine.margins(problem.X), problem.y)
+        if (chosen | (lead >= 1 - _TOLERANCE)).all():
+            break
+        chosen = (lead < _NEAR) | (chosen if attempt else False)  # then it only grows, and so ends
+        chosen[rows[machine.solution.support]] = True
+        if chosen.sum() > _MOST_ROWS:
+            chosen[:] = True
+    return machine

@@ -55,3 +55,10 @@ def fit_slope(margins: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
 def hinge_loss(margins: np.ndarray, y: np.ndarray) -> float:
     """Give the mean amount by which the true class's leads fall short of 1."""
     return float(np.maximum(0, 1 - _table(margins)[np.arange(len(y)), y]).mean())
+
+
+def least_lead(margins: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give each row's smallest lead of its true class over another."""
+    leads = _table(margins)[np.arange(len(y)), y]
+    leads[np.arange(len(y)), y] = np.inf
+    return leads.min(1)

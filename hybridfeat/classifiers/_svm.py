@@ -99,8 +99,8 @@ class Calibration:
 class SVMClassifier(BaseSVM):
     """A support vector machine with the kernel exp(-|x - y|^2 / (2 sigma^2)), or a linear one.
 
-    It predicts as ``SVC`` does. Up to 10,000 rows, the kernel matrix is computed with BLAS; above
-    that, libsvm computes it piecemeal in bounded memory, which is slower.
+    It predicts as ``SVC`` does. The kernel matrix is computed with BLAS: above 10,000 rows, only
+    for those near the margin.
 
     Calibration takes five inner folds. It runs at the first ``predict_proba``, so a search that
     scores labels never pays for it; until then the model holds its training rows.

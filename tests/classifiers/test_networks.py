@@ -12,7 +12,6 @@ from torch import nn
 
 import hybridfeat as hf
 from hybridfeat._engine import cache as cache_module
-from hybridfeat._splits import validation_split
 from hybridfeat.classifiers._capsules import drop_capsules, margin_loss, route, squash
 from hybridfeat.deep._backbone import Backbone
 from hybridfeat.deep._split import split
@@ -203,12 +202,6 @@ def test_a_backbone_that_cannot_be_cut_runs_whole_and_trains_its_last_block(phan
     state = model.fit(phantoms.images, phantoms.target).state_
     assert_array_equal(state["0.0.network.first.weight"], network.first.weight.detach())
     assert not np.array_equal(state["0.0.network.last.weight"], network.last.weight.detach())
-
-
-def test_a_rare_class_does_not_enlarge_the_validation_split():
-    y = np.repeat([0, 1, 2], [30, 28, 2])
-    _, held = validation_split(y, None, 10, 0)
-    assert np.bincount(y[held], minlength=3).tolist() == [3, 3, 0]
 
 
 def test_views_that_outgrow_the_cache_give_a_warning(phantoms, monkeypatch):

@@ -128,3 +128,15 @@ def test_augmented_keeps_views_together_and_learns_them(phantoms, monkeypatch):
     )
     assert_array_equal(seen[0], np.arange(48).repeat(8))
     assert model.score([np.asarray(image).T for image in phantoms.images], phantoms.target) == 1
+
+
+@pytest.mark.parametrize("most", [1000, 60])
+def test_growing_from_a_sample_reaches_the_solution_for_all_rows(monkeypatch, most):
+    monkeypatch.setattr("hybridfeat.classifiers._machine.MAX_KERNEL_ROWS", 50)
+    monkeypatch.setattr("hybridfeat.classifiers._machine._MOST_ROWS", most)
+    random = np.random.default_rng(0)
+    y = np.arange(600) % 3
+    X = random.normal(size=(600, 3)) * 0.4 + np.eye(3)[y]
+    machine = hf.SVMClassifier().fit(X, y).machine_
+    expected = SVC(C=10, gamma=0.5, decision_function_shape="ovo").fit(X, y).decision_function(X)
+    np.testing.assert_allclose(machine.margins(X), expected, atol=0.02)
