@@ -1,11 +1,12 @@
 """Plots. Each takes a matplotlib ``ax``, makes a new figure without one, and returns the axes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from sklearn.metrics import auc, roc_curve
 
 from .._engine.job import resize
@@ -15,6 +16,8 @@ from ..texture import contourlet, curvelet, dwt
 from ._metrics import confidence_bins
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ._results import Evaluation
 
 _TRANSFORMS: dict[str, Any] = {"dwt": dwt, "curvelet": curvelet, "contourlet": contourlet}
@@ -41,7 +44,7 @@ def fitted_parts(thing: Any, attribute: str) -> Iterator[Any]:
     return (part for part in parts if attribute in vars(part) or hasattr(type(part), attribute))
 
 
-def plot_confusion(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:
+def plot_confusion(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Plot the counts, shaded by their share of the true class."""
     counts = evaluation.confusion.to_numpy()
     shares = counts / counts.sum(1, keepdims=True).clip(1)
@@ -62,7 +65,7 @@ def plot_confusion(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_roc(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:
+def plot_roc(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Plot the ROC curve of the positive class, or of each class against the rest."""
     o = evaluation._outcomes
     if o.scores is None or len(set(o.true)) < 2:
@@ -76,7 +79,7 @@ def plot_roc(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_calibration(evaluation: "Evaluation", *, ax: Axes | None = None) -> Axes:
+def plot_calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     """Plot how often predictions are right against their probability. Area shows their number."""
     if not evaluation._outcomes.are_probabilities:
         raise ValueError("A calibration plot needs a classifier with predict_proba.")

@@ -84,6 +84,7 @@ def test_the_search_scores_as_grid_search_does(cv):
 def test_above_the_limit_no_larger_matrix_is_made(monkeypatch):
     sizes, original = [], _machine.SVC.fit
     monkeypatch.setattr(_machine, "MAX_KERNEL_ROWS", 200)
+    monkeypatch.setattr(_machine, "_MOST_ROWS", 200)
     monkeypatch.setattr(
         SVC, "fit", lambda svc, X, *a, **k: sizes.append(X.size) or original(svc, X, *a, **k)
     )
