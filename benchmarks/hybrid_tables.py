@@ -80,5 +80,6 @@ def print_tables(name, datasets, settings):
             row(name, modality, data, *cell, settings)
             for cell in cells
             for modality, data in datasets.items()
+            if cell[1] or modality == next(iter(datasets))  # the lesion recipe has one row
         ]
         print(f"\n### {title}\n\n{markdown(header, rows)}", flush=True)

@@ -27,13 +27,13 @@ def augment(images: Tensor, draws: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Viewed(Extractor):
-    """Another extractor, on one fixed random view of each image.
+    """Another extractor, on one fixed view of each image. With no seed, that is its mirror image.
 
-    The view is drawn from the seed and the pixels, so it can be cached as any result is.
+    A random view is drawn from the seed and the pixels, so it can be cached as any result is.
     """
 
     inner: Extractor
-    seed: tuple[int, int]
+    seed: tuple[int, int] | None
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -47,10 +47,12 @@ class Viewed(Extractor):
 
     def build(self, device: torch.device, precision: str) -> BatchFunction:
         inner = built(Job(self.inner, device, precision, 1, False))
+        if (seed := self.seed) is None:
+            return lambda images: inner(images.flip(3))
 
         def run(images: Tensor) -> Tensor:
             sums = (255 * images).long().sum((1, 2, 3)).tolist()
-            draws = [np.random.default_rng([*self.seed, total]).random(DRAWS) for total in sums]
+            draws = [np.random.default_rng([*seed, total]).random(DRAWS) for total in sums]
             return inner(augment(images, torch.from_numpy(np.stack(draws))))
 
         return run

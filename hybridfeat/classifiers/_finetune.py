@@ -67,7 +67,8 @@ class FineTunedClassifier(NetworkClassifier):
         layer of a transformer, or a child of your own module.
     n_views : int
         The epochs take the views in turn: the image itself, then fixed random ones (turned by up
-        to 15 degrees, shifted by up to 5%, zoomed by up to 10%, and mirrored or not).
+        to 15 degrees, shifted by up to 5%, zoomed by up to 10%, and mirrored or not). With
+        more than one, a prediction is the mean for the image and its mirror image.
     crop : bool
         Whether to look only at the square around the head.
     epochs : int
@@ -166,3 +167,7 @@ class FineTunedClassifier(NetworkClassifier):
     def _views(self, seed: int) -> list[Extractor]:
         front = self._input()
         return [front, *(Viewed(front, (seed, view)) for view in range(1, self.n_views))]
+
+    def _test_views(self) -> list[Extractor]:
+        front = self._input()
+        return [front, Viewed(front, None)] if self.n_views > 1 else [front]

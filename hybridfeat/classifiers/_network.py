@@ -49,6 +49,10 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
         """Give the inputs that the epochs take in turn. The first is ``_input()``."""
         return [self._input()]
 
+    def _test_views(self) -> list[Extractor]:
+        """Give the inputs whose probabilities are averaged."""
+        return [self._input()]
+
     def _prepare(
         self, slices: list[Slice], split: Split, trainer: Trainer, random: np.random.Generator
     ) -> None:
@@ -109,25 +113,30 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "state_")
 
-    def _apply(self, X: Any, use: Callable[[Any, Tensor], Tensor]) -> dict[int, np.ndarray]:
-        """Give ``use(head, maps)`` for each row."""
+    def _apply(
+        self, X: Any, use: Callable[[Any, Tensor], Tensor], all_views: bool
+    ) -> dict[int, np.ndarray]:
+        """Give ``use(head, maps)`` for each row: of the image, or its mean over the test views."""
         check_is_fitted(self)
         self._validate_params()
-        slices, job = framed(X, self.crop), self._job(self._input())
+        slices = framed(X, self.crop)
+        jobs = [self._job(view) for view in (self._test_views() if all_views else [self._input()])]
+        device = jobs[0].device
         results: dict[int, np.ndarray] = {}
         with computing(count_workers(self.n_jobs)), torch.no_grad():
-            network = restored(lambda: self._network(len(self.classes_)), self.state_, job.device)
+            network = restored(lambda: self._network(len(self.classes_)), self.state_, device)
             body, head = network.children()
-            chunks = stream(slices, [job], CHUNK, n_jobs=self.n_jobs, verbose=self.verbose)
-            for rows, (table,) in chunks:
-                parts = torch.from_numpy(table).split(self._BATCH)
-                values = torch.cat([use(head, body(part.to(job.device).float())) for part in parts])
+            chunks = stream(slices, jobs, CHUNK, n_jobs=self.n_jobs, verbose=self.verbose)
+            for rows, tables in chunks:
+                parts = torch.from_numpy(np.concatenate(tables)).split(self._BATCH)
+                values = torch.cat([use(head, body(part.to(device).float())) for part in parts])
+                values = values.unflatten(0, (len(tables), -1)).mean(0)
                 results |= dict(zip(rows, values.cpu().numpy(), strict=True))
         return results
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the class probabilities of each image."""
-        found = self._apply(X, lambda head, maps: head(maps).double().softmax(1))
+        found = self._apply(X, lambda head, maps: head(maps).double().softmax(1), True)
         return np.stack([found[row] for row in range(len(found))])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -142,7 +151,7 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
         to the most common one.
         """
         slices = as_slices(X)
-        return heat_maps(self._apply(slices, _evidence), slices, self.crop)
+        return heat_maps(self._apply(slices, _evidence, False), slices, self.crop)
 
 
 def _evidence(head: nn.Module, maps: Tensor) -> Tensor:

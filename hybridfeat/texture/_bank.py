@@ -45,7 +45,7 @@ class Bands:
         real: bool,
     ) -> None:
         count, height, width = filters.shape
-        self._image, self._real = (height, width), real
+        self._real = real
         self._band = h, w = height // int(step[0]), width // int(step[1])
         aliases = (
             np.arange(height * width).reshape(-1, h, width // w, w).swapaxes(1, 2).reshape(-1, h, w)

@@ -130,6 +130,12 @@ def test_validation_keeps_patients_whole_also_inside_evaluate(phantoms):
         assert len(held) and not set(patients[held]) & set(np.delete(patients, held))
 
 
+def test_with_views_an_image_and_its_mirror_predict_alike(phantoms):
+    model = finetune(crop=False).fit(phantoms.images, phantoms.target)
+    image = phantoms.images[3]
+    assert_allclose(*model.predict_proba([image, image.turned(4)]), atol=1e-4)
+
+
 def test_class_weights_shift_the_predictions(phantoms):
     X, y = phantoms.images, phantoms.target
     for favoured in ("normal", "tumor"):
