@@ -103,6 +103,14 @@ def _from_tiles(
                         pixel[c] = max(m[i, j, c] + offset[c], floor)
 
 
+def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """numpy is quicker on one thread. On several, its threads and torch's would fight for cores."""
+    if torch.get_num_threads() == 1:
+        np.matmul(a, b, out=out)
+    else:
+        torch.bmm(torch.from_numpy(a), torch.from_numpy(b), out=torch.from_numpy(out))
+
+
 def suits(layer: nn.Module) -> bool:
     """Tell whether ``WinogradConv`` can stand in for a layer."""
     return (
@@ -136,6 +144,6 @@ class WinogradConv(nn.Module):
         for first in range(0, total, step):
             v, m = tiles[: total - first], products[: total - first]
             _to_tiles(pixels, first, v)
-            np.matmul(v.swapaxes(0, 1), self.filters, out=m.swapaxes(0, 1))
+            _multiply(v.swapaxes(0, 1), self.filters, m.swapaxes(0, 1))
             _from_tiles(m, first, self.offset, self.floor, y)
         return torch.from_numpy(y).permute(0, 3, 1, 2)

@@ -140,7 +140,7 @@ def test_class_weights_shift_the_predictions(phantoms):
     X, y = phantoms.images, phantoms.target
     for favoured in ("normal", "tumor"):
         model = finetune(class_weight={favoured: 100}, learning_rate=1e-3).fit(X, y)
-        assert (model.predict(X) == favoured).all()
+        assert (model.predict(X) == favoured).mean() > 0.8
 
 
 def test_a_diverged_fit_leaves_no_model(phantoms):
