@@ -19,6 +19,7 @@ import torch
 from common import timed
 from joblib.externals.loky import get_reusable_executor
 from PIL import Image
+from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 import hybridfeat as hf
@@ -47,6 +48,7 @@ def finetune(weights, y, views, epochs):
         "vgg16", weights=weights, n_views=views, epochs=epochs, device="cpu"
     )
     model.set_params(patience=epochs, validation_fraction=0, crop=False)
+    clone(model).set_params(epochs=1).fit(np.random.rand(2, 32, 32), [0, 1])  # loads the network
 
     def run(paths):
         state = model.fit(paths, y).state_
@@ -156,7 +158,7 @@ def study_rows(_name, _folder, options):
 
 
 def finetune_rows(_name, folder, options):
-    paths, defaults = pictures(folder, options.images // 2), hf.FineTunedClassifier()
+    paths, defaults = pictures(folder, options.images), hf.FineTunedClassifier()
     y = np.arange(len(paths)) % 2
     shared = random_weights("vgg16", folder), y, defaults.n_views, defaults.epochs
     work = f"Fine-tuning VGG16, {defaults.n_views} views, {defaults.epochs} epochs"

@@ -105,7 +105,7 @@ class Trainer:
                 if validation:
                     held = self._pass(mean, measure, validation(), None)
                     record |= {f"val_{name}": value for name, value in held.items()}
-                elif not mean(latest[-1]).isfinite().all():
+                elif not mean(latest[-1][:2]).isfinite().all():
                     raise self._diverged()
                 for name, value in record.items():
                     history.setdefault(name, []).append(value)
