@@ -30,7 +30,7 @@ def manifest(phantoms, tmp_path):
 
 
 def test_demo(run, tmp_path):
-    code, text = run("demo --backbone resnet18 --weights random")
+    code, text = run("demo --backbone test_resnet --weights random")
     assert code == 0
     assert "1223 features" in text
     assert "synthetic" in (tmp_path / "hybridfeat-demo/report.html").read_text()

@@ -127,10 +127,13 @@ def test_two_processes_share_a_folder_and_their_work_outlives_a_kill(paths, tmp_
     command = [sys.executable, "-c", EXTRACT, folder]
     runs = [subprocess.Popen([*command, paths[42], *paths]) for _ in range(2)]
     assert [run.wait() for run in runs] == [-9, -9]
-    entry = next(path for path in folder.rglob("*") if path.is_file())
-    entry.write_bytes(entry.read_bytes()[:-1])
+    empty, flipped, *_ = (
+        path for path in folder.rglob("*") if path.is_file() and len(path.name) == 38
+    )
+    empty.write_bytes(b"")
+    flipped.write_bytes(flipped.read_bytes()[:-4] + b"oops")
     resumed = hf.DWTFeatures(cache=folder, batch_size=4).transform(paths)
-    assert len(decodes) == 64 - 40 + 1  # ten batches were finished, and one entry is damaged
+    assert len(decodes) == 64 - 40 + 2  # ten batches were finished, and two entries are damaged
     assert_allclose(resumed, hf.DWTFeatures(cache=False).transform(paths), atol=1e-5)
 
 

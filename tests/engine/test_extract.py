@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -75,21 +73,6 @@ def test_results_do_not_alias_the_cache(files):
     expected = tiny_deep().transform(files).copy()
     tiny_deep().transform(files)[:] = 0
     assert_array_equal(tiny_deep().transform(files), expected)
-
-
-def test_a_folder_outlives_the_process_and_mends_damage(files, tmp_path, decodes):
-    folder = tmp_path / "cache"
-    code = "import sys, hybridfeat as hf; hf.DWTFeatures(cache=sys.argv[1]).transform(sys.argv[2:])"
-    writers = [subprocess.Popen([sys.executable, "-c", code, folder, *files]) for _ in range(2)]
-    assert [writer.wait() for writer in writers] == [0, 0]
-    expected = hf.DWTFeatures(cache=folder).transform(files)
-    assert not decodes
-    empty, flipped, *_ = (path for path in folder.rglob("*") if path.is_file())
-    empty.write_bytes(b"")
-    flipped.write_bytes(flipped.read_bytes()[:-4] + b"oops")
-    hf.clear_cache()
-    assert_allclose(hf.DWTFeatures(cache=folder).transform(files), expected, atol=1e-5)
-    assert len(decodes) == 2
 
 
 def test_the_memory_cache_is_bounded_and_can_be_off(files, decodes, monkeypatch):
