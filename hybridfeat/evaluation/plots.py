@@ -167,7 +167,7 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     tint = (
         0.6 * resize(np.array(heat, np.float32), pixels.shape)[0, 0].numpy().clip(0, 1)[..., None]
     )
-    return (1 - tint) * pixels[..., None] + tint * np.array([1, 0.35, 0])
+    return ((1 - tint) * pixels[..., None] + tint * np.array([1, 0.35, 0])).clip(0, 1)
 
 
 def plot_subbands(image: Any, *, transform: str = "curvelet", ax: Axes | None = None) -> Axes:
