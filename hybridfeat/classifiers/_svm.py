@@ -97,7 +97,7 @@ class Calibration:
 
 
 class SVMClassifier(BaseSVM):
-    """A support vector machine with the kernel exp(-|x - y|^2 / (2 sigma^2)), or a linear one.
+    """A support vector machine with the kernel ``exp(-|x - y|^2 / (2 sigma^2))``, or a linear one.
 
     It predicts as ``SVC`` does. The kernel matrix is computed with BLAS: above 10,000 rows, only
     for those near the margin.
