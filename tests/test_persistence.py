@@ -118,7 +118,7 @@ def test_a_model_stored_in_format_1_opens_whole(name):
     assert hf.read_model_info(STORED / f"{name}.hf")["format"] == 1
     expected = hf.read_model_info(STORED / f"{name}.hf")["about"]["probabilities"]
     images = np.load(STORED / "images.npy")
-    assert_allclose(hf.load(STORED / f"{name}.hf").predict_proba(images), expected, atol=2e-3)
+    assert_allclose(hf.load(STORED / f"{name}.hf").predict_proba(images), expected, atol=2e-4)
 
 
 @pytest.fixture
