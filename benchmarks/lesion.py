@@ -57,7 +57,7 @@ def share(inside, groups):
 
 
 def show(title, result, fresh):
-    held_back = interval(*metric_table(result._outcomes[fresh], 0).loc["accuracy"])
+    held_back = interval(*metric_table(result.outcomes[fresh], 0).loc["accuracy"])
     calibration = result.metrics.loc["calibration_error", "value"]
     print(
         f"{title}: {accuracy(result)}; untouched part {held_back}; calibration error {calibration:.1%}",

@@ -4,7 +4,7 @@ import numpy as np
 from common import accuracy, parser, timed
 
 import hybridfeat as hf
-from hybridfeat._engine.job import resize
+from hybridfeat.engine._job import resize
 
 
 def autoencoder(data, split, options):

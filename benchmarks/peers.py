@@ -18,8 +18,8 @@ from sklearn.svm import SVC
 from torch import nn
 from torch.utils.data import DataLoader
 
-from hybridfeat._engine.augment import DRAWS, augment
 from hybridfeat.deep._backbone import ALIASES
+from hybridfeat.engine._augment import DRAWS, augment
 from hybridfeat.texture._contourlet import _filters
 
 SIGMAS = np.arange(2, 20) / 10

@@ -8,8 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import hybridfeat as hf
-from hybridfeat.io._output import replacing
-from hybridfeat.io._slice import content_keys
+from hybridfeat.io import content_keys, replacing
 
 
 def remembered(cache, data, about, compute, *args):

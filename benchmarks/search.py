@@ -9,8 +9,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 
 import hybridfeat as hf
-from hybridfeat._engine import extract
-from hybridfeat.deep._maps import Taps
+from hybridfeat.engine import _extract as extract
 from hybridfeat.fusion import _hybrid
 
 seconds, counts = collections.Counter(), collections.defaultdict(list)
@@ -32,7 +31,12 @@ def watch(owner, method, name, count=lambda *_: 1):
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
     watch(hf.Slice, "stored", "decoded")
-    watch(Taps, "__call__", "network", lambda _, images: len(images))
+    watch(
+        extract._Table,
+        "run",
+        "network",
+        lambda table, images: len(images) * hasattr(table.job.extractor, "backbone"),
+    )
     watch(extract, "_compute", "extraction")
     watch(_hybrid, "extract_blocks", "features")
     for owner, methods, name in [
@@ -49,7 +53,7 @@ if __name__ == "__main__":
         model, {"classifier__sigma": [s / 10 for s in range(2, 20)]}, cv=StratifiedGroupKFold(10)
     )
     _, total = timed(search.fit, data.images, data.target, groups=data.groups)
-    print(f"{data}: {search.best_params_}, accuracy {search.best_score_:.1%}")
+    print(f"{data.summary}: {search.best_params_}, accuracy {search.best_score_:.1%}")
     print(f"Decoded {sum(counts['decoded'])}; through the network {sum(counts['network'])}")
     seconds["look-ups"] = seconds["features"] - seconds["extraction"]
     print(

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from ._engine.base import FrozenTransformer
 from .datasets import Dataset
-from .fusion import HybridFeatures
-from .fusion._hybrid import extract_blocks
-from .io._output import check_writable, replacing, write_csv
+from .engine import FrozenTransformer
+from .fusion import HybridFeatures, extract_blocks
+from .io import check_writable, replacing, write_csv
 
 _DESCRIPTION = ["path", "slice", "patient", "label"]
 _FORMATS = (".csv", ".npz", ".parquet")
@@ -40,8 +40,9 @@ def export_features(
             "These features are learned from the data, so a file of them would leak it into any "
             "later test. Export the hybrid, deep, texture or radiomics features."
         )
+    parts = [clone(part) for part in parts]
+    features = np.hstack(extract_blocks(parts, list(data.images), training=(None, None)))
     names = np.concatenate([part.get_feature_names_out() for part in parts])
-    features = np.hstack(extract_blocks(parts, list(data.images)))
     about = data.frame[_DESCRIPTION]
     if suffix == ".npz":
         columns: dict[str, Any] = {

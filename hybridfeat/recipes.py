@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import has_fit_parameter
 
 from .classifiers import CAEVGGClassifier, CapsNetClassifier, FineTunedClassifier, make_classifier
 from .deep import CAEFeatures, DeepFeatures
+from .folds import AcceptGroups, grouped_folds, groups_or_patients
 from .fusion import HybridFeatures
+from .io import as_rows, is_images
 from .lesion import LesionFeatures
 from .texture import RadiomicFeatures
 
@@ -29,6 +33,29 @@ _NETWORKS: dict[str, Callable[..., Any]] = {
 RECIPES = (*_FEATURES, *_NETWORKS)
 
 
+class Recipe(Pipeline):
+    """A ``Pipeline`` whose inner folds keep each patient on one side. See ``make_recipe``."""
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Fit all steps. Without ``groups``, the patients are those whom the images know."""
+        own = {name: params.pop(name) for name in list(params) if name.endswith("__groups")}
+        groups = next((given for given in (groups, *own.values()) if given is not None), None)
+        if groups is None and is_images(X):
+            groups = groups_or_patients(None, as_rows(X))
+        if groups is None:
+            return super().fit(X, y, **params)
+        if any("__" in name for name in params):  # Arguments for named steps rule out routing.
+            takers = [name for name, step in self.steps if has_fit_parameter(step, "groups")]
+            return super().fit(X, y, **params, **{f"{name}__groups": groups for name in takers})
+        with grouped_folds(self, y, groups) as arguments:
+            return super().fit(X, y, **params, **arguments)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Request groups, whether or not a step does."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return super().get_metadata_routing().add(patients=AcceptGroups(), method_mapping=mapping)
+
+
 def make_recipe(
     name: str,
     *,
@@ -37,7 +64,7 @@ def make_recipe(
     weights: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
     **settings: Any,
-) -> Pipeline:
+) -> Recipe:
     """Make a pipeline with the steps "features" and "classifier". A network is the second alone.
 
     Parameters
@@ -54,6 +81,13 @@ def make_recipe(
         For the recipes that train a network or an attention head.
     **settings
         Any of ``device``, ``precision``, ``batch_size``, ``cache``, ``n_jobs`` and ``verbose``.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms
+    >>> data = make_phantoms(8, n_slices=2, random_state=0)
+    >>> make_recipe("texture").fit(data.images, data.target).predict_proba(data.images).shape
+    (16, 2)
     """
     if name not in RECIPES:
         raise ValueError(f"recipe={name!r} is not known. Choose {', '.join(RECIPES)}.")
@@ -66,5 +100,5 @@ def make_recipe(
             **dict.fromkeys({"epochs", "deep__epochs"} & set(first.get_params()), epochs)
         )
     if name in _NETWORKS:
-        return Pipeline([("classifier", first)])
-    return Pipeline([("features", first), ("classifier", classifier)])
+        return Recipe([("classifier", first)])
+    return Recipe([("features", first), ("classifier", classifier)])

@@ -142,7 +142,7 @@ def test_train_then_predict_pictures_a_volume_and_a_series(run, manifest, phanto
     code, text = run("predict m.hf data/0.png v.nii.gz series --out p.csv --heat-maps heat")
     assert code == 0
     slices, volumes = (pd.read_csv(tmp_path / name) for name in ("p.csv", "p.volumes.csv"))
-    assert list(slices) == ["path", "slice", "predicted", "proba_normal", "proba_tumor"]
+    assert list(slices) == ["path", "slice", "patient", "predicted", "proba_normal", "proba_tumor"]
     expected = hf.load(tmp_path / "m.hf").predict_proba(hf.read_volume(volume))[:, 1]
     assert_allclose(slices["proba_tumor"], [expected[1], *expected, *expected], atol=1e-3)
     assert volumes[["slices", "blank"]].to_numpy().tolist() == [[4, 1], [4, 1]]

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import hybridfeat as hf
-from hybridfeat._routing import fit_grouped
+from hybridfeat.folds import fit_grouped
 from hybridfeat.recipes import RECIPES
 from tests.helpers import picture, tiny_deep
 
@@ -177,8 +177,8 @@ def test_foreign_newer_and_damaged_files(saved, tmp_path):
         with pytest.raises(ValueError, match="damaged"):
             hf.load(saved)
     saved.write_bytes(whole)
-    rewrite(saved, "hybridfeat.json", lambda text: json.dumps(json.loads(text) | {"format": 2}))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    rewrite(saved, "hybridfeat.json", lambda text: json.dumps(json.loads(text) | {"format": 3}))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         hf.load(saved)
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from hybridfeat._splits import stratified_folds, validation_split
+from hybridfeat.folds import stratified_folds, validation_split
 
 
 def test_many_groups_are_dealt_whole_and_evenly():

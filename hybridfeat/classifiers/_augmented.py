@@ -8,9 +8,8 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.base import TakesImages
-from .._routing import fit_grouped
-from .._splits import check_labels, encode
+from ..engine import TakesImages
+from ..folds import check_labels, encode, fit_grouped, groups_or_patients
 from ..io import as_slices, object_array
 
 _VIEWS = {"all": range(8), "flips": (0, 4, 6), "mirror": (0, 4)}
@@ -48,6 +47,7 @@ class Augmented(ClassifierMixin, MetaEstimatorMixin, TakesImages):
         self._validate_params()
         slices, views = as_slices(X), _VIEWS[self.views]
         y = check_labels(y, len(slices))
+        groups = groups_or_patients(groups, slices)
         groups = np.arange(len(y)) if groups is None else encode(groups, len(y))
         images = object_array(image.turned(view) for image in slices for view in views)
         self.estimator_ = fit_grouped(

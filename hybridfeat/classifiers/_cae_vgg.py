@@ -9,15 +9,17 @@ import torch
 from sklearn.utils._param_validation import StrOptions
 from torch import Tensor, nn
 
-from .._engine.base import COUNT
-from .._engine.device import BatchFunction
-from .._engine.trained import Pixels
-from .._engine.training import Batch, State, Trainer, restored
-from .._splits import Split
-from ..deep._autoencoder import CHANNELS, Autoencoder, fit_on_patches, state_digest
-from ..deep._backbone import Backbone
-from ..deep._maps import for_inference
-from ..deep._split import Front
+from ..deep import (
+    CHANNELS,
+    Autoencoder,
+    Backbone,
+    Front,
+    fit_on_patches,
+    for_inference,
+    state_digest,
+)
+from ..engine import COUNT, Batch, BatchFunction, Pixels, Runtime, State, Trainer, restored
+from ..folds import Split
 from ..io import Slice
 from ._finetune import FineTunedClassifier
 
@@ -42,9 +44,9 @@ class _Reconstructed(Front):
         return f"{super().identity()} {state_digest(self.autoencoder)}"
 
     def entry(self, network: nn.Module, device: torch.device) -> BatchFunction:
-        enter = super().entry(network, device)
+        scale = super().entry(network, device)
         autoencoder = restored(Autoencoder, self.autoencoder, device)
-        return lambda images: enter(torch.cat([autoencoder(pair) for pair in images.split(2)]))
+        return lambda images: scale(torch.cat([autoencoder(pair) for pair in images.split(2)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +57,10 @@ class _Latent(_Reconstructed):
         return f"{super().identity()} {state_digest(self.adapter)}"
 
     def entry(self, network: nn.Module, device: torch.device) -> BatchFunction:
-        encoder, _ = restored(Autoencoder, self.autoencoder, device).children()
-        adapter = restored(_adapter, self.adapter, device)
-        return nn.Sequential(encoder, adapter, *list(network.children())[2:])
+        """The encoder and the adapter take the place of VGG's first two blocks."""
+        network.block1, _ = restored(Autoencoder, self.autoencoder, device).children()
+        network.block2 = restored(_adapter, self.adapter, device)
+        return lambda images: images
 
 
 class CAEVGGClassifier(FineTunedClassifier):
@@ -88,6 +91,7 @@ class CAEVGGClassifier(FineTunedClassifier):
         The weights of the "autoencoder" and the "adapter", where there are such.
     """
 
+    _algorithms = ("frozen front", "autoencoder")
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FineTunedClassifier._parameter_constraints,
         "inputs": [StrOptions({"latent", "reconstructed", "raw"})],
@@ -141,8 +145,8 @@ class CAEVGGClassifier(FineTunedClassifier):
         self.inputs = inputs
         self.cae_epochs = cae_epochs
 
-    def _backbone(self) -> Backbone:
-        backbone = super()._backbone()
+    def _resolve(self) -> None:
+        backbone = Backbone.of(self)
         is_vgg = backbone.is_chain and backbone.model != "alexnet"
         if self.inputs == "latent" and not (is_vgg and self.n_blocks <= 3):
             raise ValueError(
@@ -151,7 +155,7 @@ class CAEVGGClassifier(FineTunedClassifier):
             )
         if self.inputs != "raw" and backbone.size % 4:
             raise ValueError(f"image_size={backbone.size} must be a multiple of 4.")
-        return backbone
+        super()._resolve()
 
     def _prepare(
         self, slices: list[Slice], split: Split, trainer: Trainer, random: np.random.Generator
@@ -159,14 +163,14 @@ class CAEVGGClassifier(FineTunedClassifier):
         self.stages_: dict[str, State] = {}
         if self.inputs == "raw":
             return
-        backbone, device = self._backbone(), trainer.device
+        backbone, device = self.backbone_, trainer.runtime.device
         (feed,) = self._feeds(slices, [Pixels(backbone.size)])
         trainer = replace(trainer, epochs=self.cae_epochs, learning_rate=_RATE, patience=10)
         shared = feed, split, trainer, random
         self.stages_["autoencoder"], _ = fit_on_patches(Autoencoder(), lambda x: (x, x), *shared)
         if self.inputs == "latent":
             encoder, _ = restored(Autoencoder, self.stages_["autoencoder"], device).children()
-            vgg = for_inference(backbone, backbone.load(), (), device, "float32")
+            vgg = for_inference(backbone, backbone.load(), (), Runtime(device))
             teacher, scale = nn.Sequential(*list(vgg.children())[:2]), backbone.scaler(device)
 
             def pair(patches: Tensor) -> Batch:

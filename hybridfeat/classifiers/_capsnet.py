@@ -9,9 +9,7 @@ import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
-from .._engine.augment import DRAWS, augment
-from .._engine.base import COUNT, IMAGE_SIZE
-from .._engine.trained import Pixels
+from ..engine import COUNT, DRAWS, IMAGE_SIZE, Pixels, augment
 from ._capsules import capsule_network, margin_loss
 from ._network import NetworkClassifier
 
@@ -101,7 +99,7 @@ class CapsNetClassifier(NetworkClassifier):
         self.random_state = random_state
 
     def _network(self, n_classes: int) -> nn.Module:
-        return capsule_network(n_classes, self.n_routing, self.dropout)
+        return capsule_network(len(self.sequences_), n_classes, self.n_routing, self.dropout)
 
     def _input(self) -> Pixels:
         return Pixels(self.image_size)

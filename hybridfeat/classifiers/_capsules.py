@@ -57,8 +57,9 @@ class Capsules(nn.Module):
         return route(votes.float(), self.iterations)[0].norm(dim=2).logit(1e-6)
 
 
-def capsule_network(n_classes: int, iterations: int, dropout: float) -> nn.Module:
-    stem, channels = nn.Sequential(), 1
+def capsule_network(n_sequences: int, n_classes: int, iterations: int, dropout: float) -> nn.Module:
+    """Make a network from images (n, sequences, H, W) to the logits of the classes."""
+    stem, channels = nn.Sequential(), n_sequences
     for width, kernel, stride in _STEM:
         stem.append(nn.Conv2d(channels, width, kernel, stride, kernel // 2, bias=False))
         stem.append(nn.BatchNorm2d(width)).append(nn.ReLU(True))

@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from .._engine.augment import Viewed
-from .._engine.base import COUNT
-from .._engine.device import compiles, resolve_device
-from .._engine.job import Extractor
-from ..deep._backbone import Backbone
-from ..deep._features import BACKBONE_CONSTRAINTS
-from ..deep._split import Front, split
+from ..deep import (
+    BACKBONE_CONSTRAINTS,
+    Backbone,
+    Front,
+    first_trained_layer,
+    trainable_tail,
+    tune_for_training,
+)
+from ..engine import COUNT, Extractor, Viewed
 from ._network import NetworkClassifier
 
 _DENSE = 4096, 1024
@@ -56,7 +58,8 @@ class FineTunedClassifier(NetworkClassifier):
     """A pretrained network whose last block is trained, under a new head.
 
     The head is mean pooling, dense layers of 4096 and 1024 with dropout, and a softmax. The
-    frozen part runs once for each view of an image, not once per epoch.
+    frozen part runs once for each view of an image, not once per epoch. Several sequences
+    pass through the same network, and the head gets the means of all.
 
     Parameters
     ----------
@@ -97,6 +100,8 @@ class FineTunedClassifier(NetworkClassifier):
         The rows of ``X`` that were held out.
     state_ : dict of arrays
         The weights that were trained.
+    backbone_, layers_
+        As for ``DeepFeatures``. ``layers_`` names the first layer that was trained.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -105,6 +110,7 @@ class FineTunedClassifier(NetworkClassifier):
         "n_blocks": [COUNT],
         "n_views": [COUNT],
     }
+    _algorithms: ClassVar[tuple[str, ...]] = ("frozen front",)
     _BATCH = 32
 
     def __init__(
@@ -150,19 +156,19 @@ class FineTunedClassifier(NetworkClassifier):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _backbone(self) -> Backbone:
-        return Backbone.of(self)
+    def _resolve(self) -> None:
+        self.backbone_ = Backbone.of(self)
+        self.layers_ = (first_trained_layer(self.backbone_, self.n_blocks),)
 
     def _network(self, n_classes: int) -> nn.Module:
-        _, tail, channels = split(self._backbone(), self.n_blocks)
-        if compiles(resolve_device(self.device), self.precision):
-            from ..deep._trainable import tune_for_training
-
+        backbone = self.backbone_.verified()
+        tail, channels = trainable_tail(backbone, self.n_blocks, len(self.sequences_))
+        if self._runtime().tuned:
             tune_for_training(tail)
         return nn.Sequential(tail, _head(channels, n_classes))
 
     def _input(self) -> Front:
-        return split(self._backbone(), self.n_blocks)[0]
+        return Front(self.backbone_.verified(), self.layers_)
 
     def _views(self, seed: int) -> list[Extractor]:
         front = self._input()

@@ -5,17 +5,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import sklearn
 from sklearn.svm import SVC
 
-from .._splits import stratified_sample
+from ..engine import usable_memory
+from ..folds import stratified_sample
 from ._probability import least_lead
 
 # Up to this many rows, the whole kernel matrix (800 MB at the limit) is computed at once.
 MAX_KERNEL_ROWS = 10_000
 # The rows near the margin may be more, until their matrix takes a quarter of the memory.
-_MOST_ROWS = max(MAX_KERNEL_ROWS, math.isqrt(psutil.virtual_memory().total // 4 // 8))
+_MOST_ROWS = max(MAX_KERNEL_ROWS, math.isqrt(usable_memory() // 4 // 8))
 _NEAR, _TOLERANCE = 1.1, 1e-3  # the second is libsvm's
 _BLOCK_ENTRIES = 2**23
 
@@ -59,6 +59,7 @@ class Solution:
 
 def solve(svc: SVC, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Solution:
     """Fit on labels 0, 1, ..., all present, and give the solution one column per pair."""
+    svc.random_state = 0  # It uses no chance, but would draw from NumPy's global generator.
     with sklearn.config_context(assume_finite=True):
         svc.fit(X, y, sample_weight=weights)
     owner = y[svc.support_]

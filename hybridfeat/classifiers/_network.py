@@ -1,6 +1,6 @@
 """The base of the classifiers that train a network on images."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -10,22 +10,29 @@ import torch
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .._engine.crop import framed
-from .._engine.device import computing, count_workers
-from .._engine.extract import stream
-from .._engine.heat import heat_maps
-from .._engine.job import Extractor, Job
-from .._engine.trained import CHUNK, TrainedEstimator, batches
-from .._engine.training import Batch, Trainer, restored
-from .._splits import Split, check_labels
-from ..io import Slice, as_slices
+from ..engine import (
+    CHUNK,
+    Batch,
+    Extractor,
+    Job,
+    Locator,
+    TrainedEstimator,
+    Trainer,
+    batches,
+    computing,
+    count_workers,
+    crop_to_head,
+    restored,
+    stream,
+)
+from ..folds import Split, check_labels, groups_or_patients
+from ..io import Slice
 
 
-class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
+class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
     """Trains, predicts and locates. A subclass gives the network and what it takes in."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -34,6 +41,7 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
         "crop": ["boolean"],
     }
     _BATCH: ClassVar[int]  # for batch_size="auto"
+    predicts_likeliest_class = True
     class_weight: Any
     crop: bool
 
@@ -44,6 +52,9 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
     @abstractmethod
     def _input(self) -> Extractor:
         """Give what turns an image into the network's input."""
+
+    def _resolve(self) -> None:
+        """Settle at ``fit`` whatever the parameters leave open."""
 
     def _views(self, seed: int) -> list[Extractor]:
         """Give the inputs that the epochs take in turn. The first is ``_input()``."""
@@ -66,16 +77,19 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
 
     def _job(self, extractor: Extractor) -> Job:
         job = super()._job(extractor)  # here, batch_size is that of a training step
-        return replace(job, batch_size=extractor.batch_size(job.device))
+        return replace(job, batch_size=extractor.batch_size(job.runtime.device))
+
+    def _cropped(self, slices: list[Slice]) -> list[Slice]:
+        return crop_to_head(slices) if self.crop else slices
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
         return batches(rows, self._BATCH if self.batch_size == "auto" else int(self.batch_size))
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Train afresh. ``groups`` keeps a patient on one side of the validation split."""
-        self._validate_params()
-        self.__dict__.pop("state_", None)
-        slices = framed(X, self.crop)
+        """Train afresh. The validation split keeps ``groups``, or else patients, whole."""
+        slices = self._cropped(self._start_fit(X))
+        groups = groups_or_patients(groups, slices)
+        self._resolve()
         y = check_labels(y, len(slices))
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -97,7 +111,7 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
                 wanted = fit if epoch % len(feeds) else np.arange(len(y))
                 feed.prepare(wanted, trainer.verbose, min(len(feeds), self.epochs))
                 for rows in self._batches(random.permutation(fit)):
-                    inputs = self._augment(feed(rows).to(trainer.device).float(), random)
+                    inputs = self._augment(feed(rows).to(trainer.runtime.device).float(), random)
                     yield inputs, torch.from_numpy(labels[rows])
 
             def validation() -> Iterator[Batch]:
@@ -110,18 +124,13 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
         self.classes_, self.validation_rows_ = classes, held
         return self
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "state_")
-
     def _apply(
-        self, X: Any, use: Callable[[Any, Tensor], Tensor], all_views: bool
+        self, slices: list[Slice], use: Callable[[Any, Tensor], Tensor], all_views: bool
     ) -> dict[int, np.ndarray]:
         """Give ``use(head, maps)`` for each row: of the image, or its mean over the test views."""
-        check_is_fitted(self)
         self._validate_params()
-        slices = framed(X, self.crop)
         jobs = [self._job(view) for view in (self._test_views() if all_views else [self._input()])]
-        device = jobs[0].device
+        device = jobs[0].runtime.device
         results: dict[int, np.ndarray] = {}
         with computing(count_workers(self.n_jobs)), torch.no_grad():
             network = restored(lambda: self._network(len(self.classes_)), self.state_, device)
@@ -136,7 +145,8 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the class probabilities of each image."""
-        found = self._apply(X, lambda head, maps: head(maps).double().softmax(1), True)
+        slices = self._cropped(self._new_images(X))
+        found = self._apply(slices, lambda head, maps: head(maps).double().softmax(1), True)
         return np.stack([found[row] for row in range(len(found))])
 
     def predict(self, X: Any) -> np.ndarray:
@@ -144,14 +154,11 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, ABC):
         winners = self.predict_proba(X).argmax(1)
         return self.classes_[winners]
 
-    def locate(self, X: Any) -> np.ndarray:
-        """Give heat maps (n, H, W) in [0, 1] of the evidence for each image's predicted class.
-
-        Each is relative to its own peak. Where the images differ in size, every map is stretched
-        to the most common one.
-        """
-        slices = as_slices(X)
-        return heat_maps(self._apply(slices, _evidence, False), slices, self.crop)
+    def heat_grids(self, X: Any) -> list[tuple[np.ndarray, Slice]]:
+        """Map the evidence for each image's predicted class, relative to its own peak."""
+        slices = self._cropped(self._new_images(X))
+        grids = self._apply(slices, _evidence, False)
+        return [(grids[row], image) for row, image in enumerate(slices)]
 
 
 def _evidence(head: nn.Module, maps: Tensor) -> Tensor:

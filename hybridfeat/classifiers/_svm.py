@@ -1,5 +1,6 @@
 """``SVMClassifier``, and the base that it shares with its search."""
 
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from .._splits import encode, stratified_folds
+from ..folds import check_class_count, encode, stratified_folds
 from ._machine import Machine, Problem, gram, solve, train
 from ._probability import fit_slope, probabilities, vote
 
@@ -28,6 +29,7 @@ class BaseSVM(ClassifierMixin, BaseEstimator):
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
     machine_: Machine
+    predicts_likeliest_class = True
 
     def _problem(
         self, X: Any, y: Any, groups: Any, sample_weight: Any
@@ -38,6 +40,7 @@ class BaseSVM(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
         classes, codes = np.unique(y, return_inverse=True)
+        check_class_count(len(classes))
         weights = weights * compute_class_weight(self.class_weight, classes=classes, y=y)[codes]
         rows = np.flatnonzero(weights)
         classes, codes = np.unique(y[rows], return_inverse=True)
@@ -73,27 +76,29 @@ class BaseSVM(ClassifierMixin, BaseEstimator):
         return probabilities(self._margins(X), self._slope())
 
 
+@dataclass
 class Calibration:
     """Keeps the training rows until probabilities are first asked for."""
 
-    def __init__(self, problem: Problem, C: float) -> None:
-        self._problem: Problem | None = problem
-        self._C, self._slope = C, DEFAULT_SLOPE
+    problem: Problem | None
+    C: float
+    known_slope: float = DEFAULT_SLOPE
 
     def slope(self, machine: Machine) -> float:
-        if (p := self._problem) is not None:
+        """Give the slope from margins to odds. The first call fits it, and lets go of the rows."""
+        if (p := self.problem) is not None:
             kernel = gram(machine.kernel, p.X, machine.sigma)
             margins, rows = [], []
             for fit, held in stratified_folds(p.y, p.groups, 5):
                 if set(p.y[fit]) == set(p.y):
-                    svc = SVC(kernel="precomputed", C=self._C)
+                    svc = SVC(kernel="precomputed", C=self.C)
                     solution = solve(svc, kernel[np.ix_(fit, fit)], p.y[fit], p.weights[fit])
                     margins.append(solution.margins(kernel[np.ix_(held, fit)]))
                     rows += list(held)
             if rows:
-                self._slope = fit_slope(np.vstack(margins), p.y[rows], p.weights[rows])
-            self._problem = None
-        return self._slope
+                self.known_slope = fit_slope(np.vstack(margins), p.y[rows], p.weights[rows])
+            self.problem = None
+        return self.known_slope
 
 
 class SVMClassifier(BaseSVM):
@@ -139,8 +144,8 @@ class SVMClassifier(BaseSVM):
         """Fit. ``groups`` keeps a patient on one side of the calibration folds."""
         problem, _ = self._problem(X, y, groups, sample_weight)
         self.machine_ = train(problem, self.kernel, self.sigma, self.C)
-        self._calibration = Calibration(problem[problem.sample()], self.C)
+        self.calibration_ = Calibration(problem[problem.sample()], self.C)
         return self
 
     def _slope(self) -> float:
-        return self._calibration.slope(self.machine_)
+        return self.calibration_.slope(self.machine_)

@@ -12,9 +12,8 @@ from scipy.stats import rankdata
 from sklearn.model_selection import check_cv
 from sklearn.svm import SVC
 
-from .._engine.blas import blas_threads, limit_blas
-from .._routing import takes_groups
-from .._splits import Split, stratified_folds
+from ..engine import blas_threads, limit_blas
+from ..folds import Split, stratified_folds, takes_groups
 from ._machine import Problem, pairwise, solve, to_kernel, train
 from ._probability import fit_slope, hinge_loss, vote
 from ._svm import DEFAULT_SLOPE, POSITIVE, BaseSVM

@@ -1,5 +1,3 @@
 """The command line: argument parsing and printing. The library is imported when a command runs."""
 
 from ._app import main
-
-__all__ = ["main"]

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import sys
 import warnings
 
@@ -9,7 +10,7 @@ from ._models import predict, train
 from ._study import audit, demo, evaluate, extract
 
 app = typer.Typer(
-    help="Classify brain MRI slices. A research tool, not a medical device.",
+    help="Classify brain MRI. A research tool, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,6 +21,9 @@ for command in (demo, audit, extract, evaluate, train, predict):
 
 def main() -> None:
     """Run the command line. A user's mistake ends in a message, not a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A Windows console may lack a label's letters.
+            stream.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(

@@ -1,15 +1,14 @@
 """The commands ``train`` and ``predict``."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hybridfeat as hf
 
 from . import _options as o
-
-_TRAINED_ON = "hybridfeat train"  # the entry of a model file's notes that predict reads
 
 
 def train(
@@ -32,22 +31,21 @@ def train(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Fit a recipe on the data, less any test split, and save it."""
-    from .._engine.cluster import on_cluster
-    from ..evaluation._dataset import fit_dataset, grouped_by, without_test_split
-    from ..prediction import how_read
+    from ..engine import on_cluster
+    from ..studies import fit_dataset, grouped_by, without_test_split
 
-    o.check_out(out, data)
+    o.check_outputs([out], [weights])
     settings = o.settings(device, cache)
     model = hf.make_recipe(
         recipe, backbone=backbone, weights=weights, classifier=classifier, epochs=epochs, **settings
     )
-    dataset = hf.load_dataset(data, modality=modality, plane=plane, min_tumor_area=min_tumor_area)
+    dataset = o.load_data(data, modality, plane, min_tumor_area, [out])
     dataset = without_test_split(grouped_by(dataset, groups))
     with on_cluster(scheduler):
         model = fit_dataset(model, dataset)
-    about = {"recipe": recipe, "data": repr(dataset), _TRAINED_ON: how_read(dataset, modality)}
+    about = {"recipe": recipe, "data": dataset.summary}
     hf.save(model, out, embed_weights=embed_weights, about=about)
-    print(f"Trained {recipe} on {dataset}\nWrote {out}")
+    print(f"Trained {recipe} on {dataset.summary}\nWrote {out}")
 
 
 def predict(
@@ -57,10 +55,11 @@ def predict(
     ],
     out: Annotated[
         Path | None,
-        Option(metavar="CSV", help="Write the slices here, and the volumes to NAME.volumes.csv."),
+        Option(metavar="CSV", help="Write the slices here, and the scans to NAME.volumes.csv."),
     ] = None,
     heat_maps: Annotated[
-        Path | None, Option(metavar="DIR", help="Write a heat map of each slice here.")
+        Path | None,
+        Option(metavar="DIR", help="Write a PNG for each slice, and a NIfTI for each scan."),
     ] = None,
     weights: o.Weights = None,
     modality: o.Modality = None,
@@ -69,32 +68,57 @@ def predict(
     cache: o.Cache = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Give each slice's probabilities, and a summary of each volume."""
-    from .. import prediction
-    from .._engine.cluster import on_cluster
-    from ..io._output import write_csv
+    """Give each slice's probabilities, and a summary of each scan."""
+    from ..engine import on_cluster
+    from ..io import write_csv
+    from ..prediction import check_can_locate, summarise_scans
+    from ..reporting import write_heat_maps
 
     summary = out and out.with_suffix(".volumes.csv")
-    for file in (out, summary):
-        o.check_out(file, model, *paths, suffix=".csv")
-    o.check_out(heat_maps and heat_maps / "map.png")
-    trained_on = hf.read_model_info(model)["about"].get(_TRAINED_ON, {})
-    data = prediction.load_inputs(paths, trained_on, modality, plane)
+    o.check_outputs([out, summary, heat_maps and heat_maps / "map.png"], [model, weights, *paths])
+    if out and out.suffix.lower() != ".csv":
+        raise ValueError(f"--out {out} must end in .csv.")
     fitted = hf.load(model, weights=weights, **o.settings(device, cache))
-    locator = prediction.find_locator(fitted) if heat_maps else None
+    if heat_maps:
+        check_can_locate(fitted)
+    data = _load_inputs(fitted, paths, modality, plane)
+    o.check_outputs([out, summary], data.files)
+    print(*data.notes, sep="\n", end="\n\n", flush=True)
     with on_cluster(scheduler):
-        slices = prediction.predict_slices(fitted, data)
-    volumes = prediction.summarise_volumes(slices, data)
-    for table in [volumes] if out else [slices, volumes]:
+        slices = hf.predict_table(fitted, data.images)
+    if "series" in data.frame and slices.duplicated(["path", "slice"]).any():
+        slices.insert(1, "series", data.frame["series"])
+    scans = summarise_scans(slices, list(data.images))
+    for table in [scans] if out else [slices, scans]:
         if len(table):
             print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n")
-    if out:
+    if out and summary:
         write_csv(slices, out)
         print(f"Wrote {len(slices):,} predictions to {out}")
-    if summary and len(volumes):
-        write_csv(volumes, summary)
-        print(f"Wrote the summary of the volumes to {summary}")
+        if len(scans):
+            write_csv(scans, summary)
+            print(f"Wrote the summary of the scans to {summary}")
+        else:  # The summary of an earlier run would seem to belong to these predictions.
+            summary.expanduser().unlink(missing_ok=True)
     if heat_maps:
-        prediction.write_heat_maps(locator, list(data.images), heat_maps)
+        write_heat_maps(fitted, list(data.images), heat_maps)
         print(f"Wrote heat maps to {heat_maps}")
     print("This is a research tool, not a medical device.")
+
+
+def _load_inputs(model: Any, paths: list[Path], modality: str | None, plane: str | None) -> Any:
+    """Read the paths as the model's training data was. A sequence or plane that is given holds."""
+    from ..datasets import load_for_model
+    from ..engine import TakesImages, fitted_parts
+    from ..io import UNNAMED
+    from ..prediction import trained_on
+
+    parts = list(fitted_parts(model))
+    if not any(isinstance(p, TakesImages) for p in parts) or any(
+        hasattr(p, "remainder") for p in parts
+    ):
+        raise ValueError("This model takes a table, not images alone. Use it from Python.")
+    sequences, own_plane = trained_on(model)
+    wanted = o.sequences(modality) or [name for name in sequences if name != UNNAMED]
+    data = load_for_model(paths, wanted, plane or own_plane, insist=bool(modality))
+    return replace(data, images=hf.unchecked(data.images)) if modality or plane else data

@@ -1,6 +1,8 @@
 """The arguments and options that commands share."""
 
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +23,8 @@ Data = Annotated[
 Modality = Annotated[
     str | None,
     Option(
-        help="flair, t2, t1c or t1; a DICOM series description; or a channel number.",
+        help="flair, t2, t1c or t1; a DICOM series description; or a channel number. "
+        "Separate several by commas.",
         rich_help_panel=_DATA,
     ),
 ]
@@ -78,20 +81,46 @@ RECIPES = (
 
 def settings(device: str, cache: Path | None) -> dict[str, Any]:
     """Give the computing settings. A path is made absolute, for the workers of a cluster."""
-    check_out(cache and cache / "entry")
     place = cache.expanduser().absolute() if cache else True
     return {"device": device, "cache": place, "verbose": sys.stderr.isatty()}
 
 
-def check_out(out: Path | None, *inputs: Path, suffix: str | None = None) -> None:
-    """Refuse an output that cannot be written, or that is an input, before the work is done."""
-    from ..io._output import check_writable
+def sequences(modality: str | None) -> list[str]:
+    return [name.strip() for name in modality.split(",")] if modality else []
 
-    if out is None:
-        return
-    check_writable(out)
-    target, sources = out.expanduser().resolve(), [p.expanduser().resolve() for p in inputs]
-    if target in sources or (target.parent in sources and target.name.lower() == "manifest.csv"):
-        raise ValueError(f"--out would overwrite the input {out}. Name another file.")
-    if suffix and out.suffix.lower() != suffix:
-        raise ValueError(f"--out {out} must end in {suffix}.")
+
+def load_data(
+    path: Path,
+    modality: str | None,
+    plane: str,
+    min_tumor_area: int,
+    outputs: Iterable[Path | None],
+) -> Any:
+    """Load a data set, say what was understood, and refuse outputs that are among its files."""
+    from ..datasets import load_dataset
+
+    check_outputs(outputs := list(outputs), [path])
+    data = load_dataset(
+        path, modality=sequences(modality) or None, plane=plane, min_tumor_area=min_tumor_area
+    )
+    check_outputs(outputs, data.files)
+    print(data, end="\n\n", flush=True)
+    return data
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Any] = ()) -> None:
+    """Refuse an output that cannot be written, or that is an input, before the work is done."""
+    from ..io import check_writable
+
+    sources = [Path(source).expanduser() for source in inputs if source]
+    for out in filter(None, outputs):
+        check_writable(out)
+        target = out.expanduser()
+        is_manifest = target.stem.lower() == "manifest"  # It would change how its folder is read.
+        for source in sources if is_manifest or target.exists() else ():
+            if _is_same(target, source) or (is_manifest and _is_same(target.parent, source)):
+                raise ValueError(f"--out would overwrite the input {out}. Name another file.")
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and os.path.samefile(first, second)

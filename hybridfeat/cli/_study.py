@@ -21,6 +21,12 @@ def _show(result: Any, out: Path | None) -> None:
         print(f"\nWrote report.html, metrics.json and predictions.csv to {out}")
 
 
+def _report_files(out: Path | None) -> list[Path]:
+    return (
+        [out / name for name in ("report.html", "metrics.json", "predictions.csv")] if out else []
+    )
+
+
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path(
         "hybridfeat-demo"
@@ -29,11 +35,11 @@ def demo(
     weights: o.Weights = None,
 ) -> None:
     """Run the lesion recipe and the 1223-column hybrid on synthetic phantoms."""
-    from ..datasets._phantoms import write_phantoms
+    from ..datasets import write_phantoms
 
-    o.check_out(out / "report.html")
+    o.check_outputs(_report_files(out))
     data = hf.make_phantoms(24, n_slices=3, random_state=0)
-    print(f"Classifying synthetic phantoms: {data}", flush=True)
+    print(f"Classifying synthetic phantoms: {data.summary}", flush=True)
     small = {"lesion": backbone or "dinov2", "hybrid": backbone or "resnet18"}
     settings = o.settings("auto", None)
     models = {
@@ -49,8 +55,8 @@ def demo(
         evaluation.notes.append("The data is synthetic. These scores say nothing about real MRI.")
     print()
     _show(result, out)
-    write_phantoms(data, out)
-    print(f"To try the other commands, use {out / 'phantoms'} and {out / 'volume.nii.gz'}")
+    write_phantoms(out, data)
+    print(f"To try the other commands, use phantoms, volume.nii.gz and scans in {out}")
 
 
 def audit(
@@ -62,11 +68,10 @@ def audit(
     min_tumor_area: o.MinTumorArea = 1,
 ) -> None:
     """Look for copies, conflicting labels, leaks between splits, and shortcuts."""
-    from ..evaluation._dataset import grouped_by
-    from ..io._output import write_csv
+    from ..io import write_csv
+    from ..studies import grouped_by
 
-    o.check_out(out, data)
-    dataset = hf.load_dataset(data, modality=modality, plane=plane, min_tumor_area=min_tumor_area)
+    dataset = o.load_data(data, modality, plane, min_tumor_area, [out])
     result = hf.audit(grouped_by(dataset, groups), verbose=sys.stderr.isatty())
     print(result)
     if out:
@@ -87,10 +92,10 @@ def extract(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Write each image's features, before any scaling or PCA."""
-    from .._engine.cluster import on_cluster
+    from ..engine import on_cluster
 
-    o.check_out(out, data)
-    dataset = hf.load_dataset(data, modality=modality, plane=plane, min_tumor_area=min_tumor_area)
+    o.check_outputs([out], [weights])
+    dataset = o.load_data(data, modality, plane, min_tumor_area, [out])
     settings = o.settings(device, cache)
     settings["cache"] = cache or False  # one pass reuses nothing
     model = hf.make_recipe(recipe, backbone=backbone, weights=weights, **settings)
@@ -136,16 +141,13 @@ def evaluate(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Cross-validate by patient, or score an outside test set."""
-    from .._engine.cluster import on_cluster
-    from ..evaluation._dataset import evaluate_dataset, grouped_by
+    from ..engine import on_cluster
+    from ..studies import evaluate_dataset, grouped_by
 
     def load(path: Path) -> hf.Dataset:
-        return grouped_by(
-            hf.load_dataset(path, modality=modality, plane=plane, min_tumor_area=min_tumor_area),
-            groups,
-        )
+        dataset = o.load_data(path, modality, plane, min_tumor_area, _report_files(out))
+        return grouped_by(dataset, groups)
 
-    o.check_out(out and out / "report.html")
     settings = o.settings(device, cache)
     models = {
         name: hf.make_recipe(

@@ -1,7 +1,6 @@
 """A folder layout or a manifest becomes a ``Dataset``."""
 
-from ._dataset import Dataset
-from ._load import load_dataset
-from ._phantoms import make_phantoms
-
-__all__ = ["Dataset", "load_dataset", "make_phantoms"]
+from ._dataset import Dataset, describe_rows
+from ._load import load_dataset, load_for_model
+from ._names import MAX_CLASSES, means_normal, means_tumor, same_person, split_of
+from ._phantoms import make_phantoms, write_phantoms

@@ -1,20 +1,22 @@
 """The ``Dataset`` container."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..io import Slice, object_array
+from ..io import Scan, Slice, object_array, printable
 
-Row = dict[str, Any]  # "image", and any of "label", "patient", "split" and other columns
+Row = dict[str, Any]  # This has "image", and any of "label", "split" and other columns.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Images with their labels and patients. ``dataset[indices]`` is a subset.
+
+    Printing it shows what ``load_dataset`` understood.
 
     Attributes
     ----------
@@ -23,12 +25,18 @@ class Dataset:
     groups : array of patient ids, or None
     frame : DataFrame
         One row per image: path, slice, patient, label, split and any other manifest columns.
+    notes : tuple of str
+        The layout, where patients and labels came from, the sequences, and what was left out.
+    files : set of str
+        The images, masks and tables that were found.
     """
 
     images: np.ndarray
     target: np.ndarray | None
     groups: np.ndarray | None
     frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    files: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.images)
@@ -36,27 +44,45 @@ class Dataset:
     def __getitem__(self, indices: Any) -> "Dataset":
         rows = np.atleast_1d(np.arange(len(self))[indices])
         target, groups = (None if v is None else v[rows] for v in (self.target, self.groups))
-        return Dataset(
-            self.images[rows], target, groups, self.frame.iloc[rows].reset_index(drop=True)
-        )
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return replace(self, images=self.images[rows], target=target, groups=groups, frame=frame)
 
-    def __repr__(self) -> str:
+    @property
+    def summary(self) -> str:
+        """The numbers of images, patients and labels, in one line."""
         patients = "no patient ids" if self.groups is None else f"{len(set(self.groups))} patients"
         counts = self.frame["label"].value_counts().sort_index()
         labels = ", ".join(f"{count} {label}" for label, count in counts.items()) or "no labels"
         return f"Dataset({len(self)} images; {patients}; {labels})"
 
+    def __repr__(self) -> str:
+        return "\n  ".join([self.summary, *self.notes])
 
-def from_rows(rows: Sequence[Row]) -> Dataset:
+
+def describe_rows(images: Sequence[Slice | Scan]) -> pd.DataFrame:
+    """Give the columns path, slice and patient, with which every table of images begins."""
+    return pd.DataFrame(
+        {
+            "path": [printable(image.path) for image in images],
+            "slice": pd.array([getattr(image, "index", None) for image in images], "Int64"),
+            "patient": [printable(image.patient) for image in images],
+        }
+    )
+
+
+def from_rows(rows: Sequence[Row], notes: Sequence[str] = (), files: Iterable[str] = ()) -> Dataset:
     """Assemble a data set. Labels and patients count only if every row has one."""
-    images: list[Slice] = [row["image"] for row in rows]
-    frame = pd.DataFrame([{k: v for k, v in row.items() if k != "image"} for row in rows])
-    frame["path"] = [image.path for image in images]
-    frame["slice"] = pd.array([image.index for image in images], "Int64")
-    first = ["path", "slice", "patient", "label", "split"]
-    frame = frame.reindex(columns=first + [column for column in frame if column not in first])
+    images = [row["image"] for row in rows]
+    about = describe_rows(images)
+    cells = pd.DataFrame(
+        [{k: printable(v) for k, v in row.items() if k not in ("image", *about)} for row in rows]
+    )
+    first = ["label", "split"]
+    frame = about.join(cells.reindex(columns=[*first, *(c for c in cells if c not in first)]))
     target, groups = (
         np.array(frame[column].tolist()) if frame[column].notna().all() else None
         for column in ("label", "patient")
     )
-    return Dataset(object_array(images), target, groups, frame)
+    return Dataset(
+        object_array(images), target, groups, frame, tuple(map(printable, notes)), frozenset(files)
+    )

@@ -1,40 +1,63 @@
-"""``load_dataset`` recognises a layout and hands it to its reader."""
+"""``load_dataset`` finds the layout's reader, and accounts for every file."""
 
+import logging
 import os
+import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
-from ..io._files import kind_of, list_files
-from ..io._slice import PathLike
-from ..io._volumes import check_plane
-from ._collections import brats_rows, figshare_rows, lgg_rows
+import pandas as pd
+
+from ..io import (
+    GuessedPatient,
+    PathLike,
+    absolute,
+    check_plane,
+    companions,
+    first_few,
+    kind_of,
+    list_files,
+    standard_name,
+    unchecked,
+)
 from ._dataset import Dataset, Row, from_rows
-from ._folders import folder_rows, place_of
-from ._manifest import manifest_rows
-from ._names import some, split_of
-from ._rows import Reader
+from ._found import Found, Request
+from ._layouts import find_layout
+from ._rows import slice_rows
+from ._select import MissingSequence, select
+
+# These describe a data set, or accompany its images.
+_CLUTTER = re.compile(
+    r"(?i).*\.(txt|md|rst|json|xml|ya?ml|html?|pdf|log|bval|bvec|py|ipynb|m|sh|ini|cff)"
+    "|readme|licen[sc]e|changes|version"
+)
 
 
 def load_dataset(
     path: PathLike,
     *,
-    modality: str | int | None = None,
+    modality: str | int | Sequence[str | int] | None = None,
     plane: str = "axial",
     min_tumor_area: int = 1,
     labels: bool = True,
 ) -> Dataset:
     """List the slices of a download or a manifest, with their labels, patients and masks.
 
+    Print the result to see what was understood, and what was left out.
+
     Parameters
     ----------
     path : path
-        A manifest, a folder that holds ``manifest.csv``, a BraTS, TCIA LGG or figshare download,
-        a DICOM tree, class folders, a folder with no labels, or one image or volume.
-    modality : str or int, optional
-        For BraTS and TCIA LGG: "flair" (the default), "t2", "t1c" or "t1". For DICOM: the
-        description of the series to keep. For 4-D or colour files: a channel number.
+        A manifest, a folder that holds ``manifest.csv``, a public download, a BIDS or nnU-Net
+        folder, a DICOM tree, class folders, a folder with no labels, or one image or volume.
+    modality : str, int or list, optional
+        The sequence: "flair", "t2", "t1c", "t1" or any other word in the files' names; a DICOM
+        series description; or the number of a channel. With a list, each slice has all of them.
+        Where examinations have several sequences, the default is FLAIR if they have it.
     plane : {"axial", "coronal", "sagittal"}
         How volumes are cut.
     min_tumor_area : int
@@ -43,50 +66,137 @@ def load_dataset(
     labels : bool
         False only lists the images, for prediction: folders may lie in any way, and a manifest
         needs only its column ``path``.
+
+    Examples
+    --------
+    >>> data = load_dataset("BraTS2018", modality=["flair", "t2"])  # doctest: +SKIP
+    >>> data.images[0].sequences, data.target[0]  # doctest: +SKIP
+    (('flair', 't2'), 'normal')
     """
-    check_plane(plane)
     if not isinstance(min_tumor_area, Integral) or min_tumor_area < 1:
         raise ValueError(f"min_tumor_area={min_tumor_area!r} must be 1 or more pixels.")
-    path = os.path.abspath(os.path.expanduser(path))
-    if not os.path.exists(path):
-        raise FileNotFoundError(f"{path} does not exist. Name a data folder or a manifest.")
-    data = from_rows(_rows(path, Reader(modality, plane, min_tumor_area, labels)))
+    root, files = _listing(path)
+    request = Request(root, files, _sequences(modality), plane, min_tumor_area, labels)
+    data = from_rows(*_read(request, absolute(path)))
     if not labels:
         return replace(data, target=None)
     if data.target is None and data.frame["label"].notna().any():
-        lacking = data.frame.loc[data.frame["label"].isna(), "patient"].unique()
+        unlabelled = data.frame[data.frame["label"].isna()]
+        lacking = list(unlabelled["patient"].fillna(unlabelled["path"]).unique())
         warnings.warn(
-            f"The data set has no target, because masks are missing for {some(list(lacking))}. "
+            f"The data set has no target, because masks are missing for {first_few(lacking)}. "
             "Its frame has the labels that are known; load those cases alone to train on them.",
             stacklevel=2,
         )
     return data
 
 
-def _rows(path: str, reader: Reader) -> list[Row]:
-    for name in sorted(os.listdir(path), reverse=True) if os.path.isdir(path) else ():
-        if name.lower() == "manifest.csv":
-            return manifest_rows(os.path.join(path, name), reader)
-    if path.lower().endswith((".csv", ".tsv", ".txt")) and os.path.isfile(path):
-        return manifest_rows(path, reader)
-    root, files = (
-        (path, list_files(path)) if os.path.isdir(path) else (os.path.dirname(path), [path])
-    )
-    # A volume that is named outright is read as it is, whichever sequence its name gives.
-    rows = (
-        (brats_rows(files, reader) if root == path else [])
-        or lgg_rows(files, reader)
-        or figshare_rows(files, reader)
-    )
-    for row in rows:
-        row["split"] = next(filter(None, map(split_of, place_of(row["image"].path, root))), None)
-    rows = rows or folder_rows(root, files, reader)
+def load_for_model(
+    paths: Sequence[PathLike], sequences: Sequence[str], plane: str, *, insist: bool = False
+) -> Dataset:
+    """List the slices of several paths, each once, in the sequences that a model was trained on.
+
+    An image that does not name its sequence is taken as it is. One that names another is refused,
+    unless it is a file that was given outright. With ``insist``, the sequences must be there.
+    """
+    listings = [(*_listing(path), absolute(path)) for path in paths]
+    if len(sequences) > 1:
+        listings = _join_loose_files(listings)
+    rows, notes, found_files = [], [], set()
+    for root, files, path in listings:
+        request = Request(root, files, _sequences(sequences), plane, 1, False, not insist)
+        try:
+            own_rows, own_notes, own_files = _read(request, path)
+        except MissingSequence as error:
+            if insist:
+                raise
+            message = f"The model was trained on {', '.join(sequences)}, but {error}"
+            if os.path.isdir(path) or len(sequences) > 1:
+                raise ValueError(
+                    f"{message} To predict it all the same, give --modality."
+                ) from None
+            warnings.warn(message, stacklevel=2)
+            own_rows, own_notes, own_files = _read(replace(request, sequences=()), path)
+            own_rows = [row | {"image": unchecked([row["image"]])[0]} for row in own_rows]
+        rows += [row | {"image": row["image"].without_mask()} for row in own_rows]
+        notes += own_notes
+        found_files |= own_files
+    data = replace(from_rows(rows, list(dict.fromkeys(notes)), found_files), target=None)
+    return data[~pd.Series(data.images).duplicated().to_numpy()]
+
+
+def _join_loose_files(
+    listings: list[tuple[str, list[str], str]],
+) -> list[tuple[str, list[str], str]]:
+    """Read the volume files of one folder together, since each may be one sequence of a scan."""
+    loose, others = defaultdict(list), []
+    for root, files, path in listings:
+        if os.path.isfile(path) and kind_of(path) in ("nibabel", "itk"):
+            loose[root].append(path)
+        else:
+            others.append((root, files, path))
+    return [*((root, files, root) for root, files in loose.items()), *others]
+
+
+def _listing(path: PathLike) -> tuple[str, list[str]]:
+    """Give the root folder, and the files to read."""
+    if not os.path.exists(path := absolute(path)):
+        raise FileNotFoundError(f"{path} does not exist. Name a data folder or a manifest.")
+    return (path, list_files(path)) if os.path.isdir(path) else (os.path.dirname(path), [path])
+
+
+def _sequences(modality: Any) -> tuple[str, ...]:
+    if modality is None:
+        return ()
+    names = tuple(map(str, [modality] if isinstance(modality, str | Integral) else modality))
+    if len(set(map(standard_name, names))) < len(names) or not all(map(str.strip, names)):
+        raise ValueError(f"modality={modality!r} must name each sequence once.")
+    return names
+
+
+def _read(request: Request, path: str) -> tuple[list[Row], list[str], set[str]]:
+    """Give the rows, the notes on what was understood, and the files that were found."""
+    check_plane(request.plane)
+    found = find_layout(request, path)
+    if not found.exams:
+        raise ValueError(_nothing_found(request, found, path))
+    samples = select(found, request)
+    files = _account_for_files(found, request)
+    rows = slice_rows(samples, found, request)
     if not rows:
-        endings = Counter(os.path.splitext(f)[1] or "no ending" for f in files if not kind_of(f))
-        found = some([f"{count} x {ending}" for ending, count in endings.most_common()])
-        raise ValueError(
-            f"No images in {path}; found {found or 'nothing to read'}. Accepted: a CSV manifest "
-            "(path, label), BraTS, TCIA LGG (kaggle_3m), figshare .mat files, DICOM trees, and "
-            "pictures or volumes, loose or in class folders. Unpack archives first."
-        )
-    return rows
+        raise ValueError(f"All slices in {path} are blank.")
+    patients = [row["image"].patient for row in rows]
+    if None in patients:
+        found.patients_from = "nowhere"
+    elif any(isinstance(patient, GuessedPatient) for patient in patients):
+        found.patients_from = "a guess at the files' names, which may miss repeat scans"
+    labels = f" Labels from {found.labels_from}." if request.labels else ""
+    notes = [f"Read as {found.layout}. Patients from {found.patients_from}.{labels}", *found.notes]
+    logging.getLogger("hybridfeat").info(" ".join(notes))
+    return rows, notes, files
+
+
+def _account_for_files(found: Found, request: Request) -> set[str]:
+    """Name each file that is no image, mask, known table or clutter. Give those that hold data."""
+    used = {file for exam in found.exams for file in exam.files} | found.set_aside
+    used |= {other for file in used for other in companions(file)} | set(found.tables)
+    rest = defaultdict(list)
+    for file in request.files:
+        if file not in used and not _CLUTTER.fullmatch(os.path.basename(file)):
+            rest[kind_of(file)].append(os.path.relpath(file, request.root))
+    found.leave_out("tables that were not read", rest.pop("table", []), warn=False)
+    found.leave_out("files in no known format, or archives to unpack", rest.pop(None, []))
+    images = [file for files in rest.values() for file in files]
+    found.leave_out(f"files that are not part of {found.layout}", images)
+    return used | {os.path.join(request.root, file) for file in images}
+
+
+def _nothing_found(request: Request, found: Found, path: str) -> str:
+    endings = Counter(os.path.splitext(file)[1] or "no ending" for file in request.files)
+    there = first_few([f"{count} x {ending}" for ending, count in endings.most_common()])
+    return (
+        f"No images in {path}; found {there or 'nothing to read'}. {' '.join(found.notes)} "
+        "Accepted: a manifest (path, label), BraTS, TCIA LGG (kaggle_3m), figshare .mat files, "
+        "BIDS, nnU-Net, DICOM trees, and pictures or volumes, loose or in class folders. "
+        "Unpack archives first."
+    )

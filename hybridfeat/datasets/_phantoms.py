@@ -1,15 +1,35 @@
-"""Synthetic head slices."""
+"""Synthetic heads: lone slices, or whole scans with several sequences."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from ..io import Slice
-from ..io._output import replacing, write_csv
-from ._dataset import Dataset, from_rows
+from ..io import (
+    SEQUENCES,
+    Grid,
+    Scan,
+    Slice,
+    VolumeMask,
+    VoxelArray,
+    replacing,
+    standard_name,
+    write_csv,
+)
+from ._dataset import Dataset, Row, from_rows
 from ._names import NORMAL, TUMOR
+from ._rows import label_by_mask
+
+_FIELD_OF_VIEW, _HEIGHT = 200.0, 120.0  # These are a scan's millimetres.
+# These are the brightness of fluid, of the oedema around a tumour, and of its core. Brain is 0.4.
+_CONTRASTS = {
+    "flair": (0.1, 0.8, 0.7),
+    "t2": (0.95, 0.7, 0.8),
+    "t1c": (0.12, 0.32, 0.9),
+    "t1": (0.12, 0.32, 0.24),
+}
 
 
 def make_phantoms(
@@ -17,12 +37,29 @@ def make_phantoms(
     *,
     n_slices: int = 5,
     size: int = 128,
+    modality: str | Sequence[str] | None = None,
     random_state: int | np.random.RandomState | None = None,
 ) -> Dataset:
-    """Draw synthetic slices with masks. Every second patient has a tumour in each slice.
+    """Draw synthetic heads with masks. Every second patient has a tumour; the others are healthy.
 
     A patient's slices share a skull, a brightness and a pattern of folds, so they resemble each
     other as real slices do. Phantoms serve demos and tests; scores on them say nothing about MRI.
+
+    Parameters
+    ----------
+    n_patients, n_slices, size : int
+        Each patient has ``n_slices`` slices of ``size`` x ``size`` pixels.
+    modality : str or list of str, optional
+        Any of "flair", "t2", "t1c" and "t1". Each patient is then a 3-D scan with these sequences,
+        and a tumour fills only some of its slices. By default the slices are lone pictures, and a
+        tumour shows in each.
+    random_state : int, optional
+
+    Examples
+    --------
+    >>> data = make_phantoms(2, n_slices=12, size=64, modality=["flair", "t1c"], random_state=0)
+    >>> data.images[0].scan.sequences, len(data)
+    (('flair', 't1c'), 24)
     """
     from sklearn.utils import check_random_state
 
@@ -33,21 +70,28 @@ def make_phantoms(
     ]:
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name}={value!r} must be a whole number of at least {least}.")
+    asked = [modality] if isinstance(modality, str) else modality or []
+    if not set(sequences := tuple(map(standard_name, asked))) <= set(SEQUENCES):
+        raise ValueError(f"modality={modality!r} must be among {', '.join(SEQUENCES)}.")
     rng = check_random_state(random_state)
-    return from_rows(
-        [
-            {
-                "image": Slice(pixels).with_mask(mask),
-                "label": TUMOR if patient % 2 else NORMAL,
-                "patient": f"phantom{patient:03d}",
-            }
-            for patient in range(n_patients)
-            for pixels, mask in _patient(rng, n_slices, size, tumor=bool(patient % 2))
-        ]
-    )
+    rows: list[Row] = []
+    for number in range(n_patients):
+        patient, tumor = f"phantom{number:03d}", bool(number % 2)
+        if sequences:
+            scan = _draw_scan(rng, (n_slices, size, size), sequences, patient, tumor=tumor)
+            rows += [label_by_mask(image, 1) for image in scan.slices()]
+        else:
+            rows += [
+                {
+                    "image": Slice(pixels, patient=patient).with_mask(mask),
+                    "label": TUMOR if tumor else NORMAL,
+                }
+                for pixels, mask in _draw_slices(rng, n_slices, size, tumor=tumor)
+            ]
+    return from_rows(rows)
 
 
-def _patient(
+def _draw_slices(
     rng: np.random.RandomState, n_slices: int, size: int, *, tumor: bool
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     from scipy.ndimage import gaussian_filter
@@ -76,16 +120,61 @@ def _patient(
     return slices
 
 
-def write_phantoms(data: Dataset, folder: Path) -> None:
-    """Write phantoms as ``phantoms/``, with a manifest, and new ones as ``volume.nii.gz``."""
+def _draw_scan(
+    rng: np.random.RandomState,
+    shape: tuple[int, int, int],
+    sequences: tuple[str, ...],
+    patient: str,
+    *,
+    tumor: bool,
+) -> Scan:
+    from scipy.ndimage import gaussian_filter
+
+    spacing = np.array([_HEIGHT, _FIELD_OF_VIEW, _FIELD_OF_VIEW]) / shape
+
+    def field(millimetres: float) -> np.ndarray:
+        noise = gaussian_filter(rng.standard_normal(shape), millimetres / spacing, mode="wrap")
+        return (noise - noise.mean()) / noise.std()
+
+    centres = [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(shape, spacing, strict=True)]
+    z, y, x = np.meshgrid(*map(np.add, centres, rng.uniform(-3, 3, 3)), indexing="ij")
+    depth, length, width = rng.uniform([72, 80, 64], [80, 92, 78])
+    head = np.sqrt((z / depth) ** 2 + (y / length) ** 2 + (x / width) ** 2) + 0.015 * field(30)
+    brain = (head < 0.86) * (0.4 + 0.06 * np.tanh(1.5 * field(4)))
+    fluid = np.sqrt((z / 25) ** 2 + (y / 22) ** 2 + ((abs(x) - 9) / 5) ** 2) < 1
+    level, angle, distance, radius = rng.uniform([-15, 0, 15, 18], [15, 2 * np.pi, 32, 26])
+    across = np.hypot(y - distance * np.sin(angle), x - distance * np.cos(angle))
+    lesion = np.hypot(z - level, across) * (1 + 0.1 * field(12)) / radius
+    mask = (lesion < 1) & tumor
+    grid, volumes = Grid.of_upright(shape, spacing), {}
+    for name, contrasts in _CONTRASTS.items():  # All are drawn, so that a seed gives one head.
+        image = np.where((head > 0.92) & (head < 1), 0.9, brain)
+        for region, brightness in zip([fluid, mask, mask & (lesion < 0.6)], contrasts, strict=True):
+            image[region] = brightness
+        image = np.abs(gaussian_filter(image, 1 / spacing) + rng.normal(0, 0.015, shape))
+        volumes[name] = VoxelArray((rng.uniform(500, 1500) * image).astype(np.int16), grid)
+    drawn = VolumeMask(VoxelArray(mask, grid), grid)
+    return Scan(sequences, tuple(volumes[name] for name in sequences), drawn, patient)
+
+
+def write_phantoms(folder: Path, slices: Dataset) -> None:
+    """Write the demo's files: ``phantoms/``, ``volume.nii.gz`` and the whole scans ``scans/``."""
     import nibabel
 
-    table = data.frame[["label", "patient"]].assign(path="", mask="")
-    for row, image in enumerate(data.images):
+    table = slices.frame[["label", "patient"]].assign(path="", mask="")
+    for row, image in enumerate(slices.images):
         for column, pixels in {"path": image.source, "mask": image.mask}.items():
             table.loc[row, column] = name = f"{row}.png" if column == "path" else f"{row}_mask.png"
             with replacing(folder / "phantoms" / name) as temporary:
                 Image.fromarray(pixels).save(temporary)
     write_csv(table, folder / "phantoms" / "manifest.csv")
     voxels = np.stack([image.source for image in make_phantoms(2, random_state=1).images]).T
-    nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1])), folder / "volume.nii.gz")
+    files = {"volume": nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1]))}
+    whole = make_phantoms(8, n_slices=12, size=96, modality=["flair", "t2", "t1c"], random_state=2)
+    for scan in dict.fromkeys(image.scan for image in whole.images):
+        stem = f"scans/{scan.patient}/{scan.patient}"
+        files |= {f"{stem}_{name}": scan.to_nifti(name) for name in scan.sequences}
+        files[f"{stem}_seg"] = nibabel.Nifti1Image(np.uint8(scan.mask), scan.grid.affine)
+    for name, volume in files.items():
+        with replacing(folder / f"{name}.nii.gz") as temporary:
+            nibabel.save(volume, temporary)

@@ -1,106 +1,124 @@
-"""One file or series becomes rows, whichever layout listed it."""
+"""Examinations become rows, whichever layout listed them."""
 
+import os
 import re
-import warnings
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
-from ..io import Slice
-from ..io._dicom import Series
-from ..io._errors import ImageError
-from ..io._files import kind_of, stem_of
-from ..io._slice import volume_slices
-from ..io._volumes import Files, read_header
+import numpy as np
+from joblib import Parallel, delayed
+
+from ..io import (
+    PictureStack,
+    Scan,
+    Series,
+    Slice,
+    Volume,
+    VolumeMask,
+    kind_of,
+    open_mask,
+    sections,
+    stem_of,
+)
 from ._dataset import Row
-from ._names import NORMAL, TUMOR, some
+from ._found import BY_MASK, Exam, Found, Request
+from ._names import NORMAL, TUMOR
+from ._select import Chosen
 
-_SEQUENCES = {"t1ce": "t1c", "t1gd": "t1c", "t2f": "flair", "t2w": "t2", "t1n": "t1"}
-
-
-def sequence_name(name: str) -> str:
-    """Give "flair", "t2", "t1c" or "t1" for the names that BraTS has used for them."""
-    return _SEQUENCES.get(name.lower(), name.lower())
+_TCGA_FOLDER = re.compile(r"TCGA_[A-Z0-9]{2}_[A-Z0-9]{4}(_[0-9]+)?")
 
 
-def owner_and_sequence(path: str) -> tuple[str, str]:
-    """Split a name such as ``p1_flair.nii``. Either part may be empty."""
-    stem = stem_of(path)
-    found = re.search(r"(?i)(?:^|[_-])(flair|t[12][a-z]{0,2})$", stem)
-    return (stem[: found.start()], sequence_name(found[1])) if found else (stem, "")
+def slice_rows(samples: list[tuple[Exam, Chosen]], found: Found, request: Request) -> list[Row]:
+    """Give a row for each slice of each sample."""
+    tasks = (delayed(_rows_of)(exam, chosen, found, request) for exam, chosen in samples)
+    # Threads pay where volumes are decompressed, and only cost where pictures are listed.
+    threads = 1 if all(exam.is_picture for exam, _ in samples) else -1
+    rows = [row for rows in Parallel(threads, backend="threading")(tasks) for row in rows]
+    if found.needs_two_classes and len({row.get("label") for row in rows}) < 2:
+        found.labels_from, rows = "nowhere", [row | {"label": None} for row in rows]
+    _stack_tcga_pictures(rows)
+    return rows
 
 
-class UnnamedModality(ValueError):
-    """A sequence was asked for by name, of data that names none."""
+def _rows_of(exam: Exam, chosen: Chosen, found: Found, request: Request) -> list[Row]:
+    images = _slices(exam, chosen, request.plane)
+    if exam.only_slice and images[0].index is not None:
+        images = [image for image in images if str(image.index) == exam.only_slice]
+        if not images:
+            raise ValueError(f"{exam.path} has no slice {exam.only_slice}. They count from 0.")
+    if found.drops_blank_slices and (scan := images[0].scan):
+        stacks = (sections(volume.voxels(), images[0].plane) for volume in scan.aligned.values())
+        shows = np.any([stack.max((1, 2)) > stack.min((1, 2)) for stack in stacks], axis=0)
+        images = [image for image in images if shows[scan.position_of(image)]]
+    columns = exam.columns
+    if isinstance(series := next(iter(chosen.values())).image, Series):
+        about = series.about
+        columns = {
+            "study": about.study,
+            "series": about.uid,
+            "description": about.description,
+        } | columns
+    if found.labels_from == BY_MASK and request.labels:
+        return [columns | label_by_mask(image, request.min_tumor_area) for image in images]
+    return [columns | {"image": image} for image in images]
 
 
-@dataclass(frozen=True)
-class Reader:
-    """The choices of one ``load_dataset`` call."""
+def label_by_mask(image: Slice, min_tumor_area: int) -> Row:
+    """Label an image by the area of its mask, if it has one."""
+    if image.mask_source is None:
+        return {"image": image}
+    area = int(image.mask_source.as_mask().sum())
+    return {
+        "image": image,
+        "label": TUMOR if area >= min_tumor_area else NORMAL,
+        "tumor_area": area,
+    }
 
-    modality: str | int | None
-    plane: str
-    min_tumor_area: int
-    labels: bool = True
 
-    def channel(self) -> int | None:
-        """Give the modality as a channel number, for data that does not name its sequences."""
-        if self.modality is None or str(self.modality).isdecimal():
-            return None if self.modality is None else int(self.modality)
-        raise UnnamedModality(
-            f"modality={self.modality!r} cannot be found: this data does not name its sequences. "
-            "Leave it out, or give the number of a channel (from 0) of its 4-D or colour files."
-        )
+def _slices(exam: Exam, chosen: Chosen, plane: str) -> list[Slice]:
+    images: list[Any] = [candidate.image for candidate in chosen.values()]
+    patient, mask = exam.columns.get("patient"), exam.mask
+    if all(isinstance(image, Slice) for image in images):
+        first, *others = (replace(s, sequence=name) for name, s in zip(chosen, images, strict=True))
+        mask = mask or (first.source if kind_of(first.source) == "mat" else None)
+        drawn = Slice(mask) if mask else None
+        return [replace(first, others=tuple(others), mask_source=drawn, patient=patient)]
+    if not all(isinstance(image, Volume) for image in images):
+        raise ValueError(f"The sequences of {exam.name} mix pictures and volumes.")
+    scan = Scan(tuple(chosen), tuple(images), None, patient)
+    if isinstance(mask, str) and not os.path.isdir(mask) and kind_of(mask) == "picture":
+        if len(slices := scan.slices(plane)) > 1 and not exam.only_slice:
+            raise ValueError(f"The mask {mask} is one picture, but {exam.path} is a volume.")
+        return [image.with_mask(mask) for image in slices]
+    if mask is not None:
+        drawing = open_mask(mask) if isinstance(mask, str) else mask
+        scan = replace(scan, mask_volume=VolumeMask(drawing, scan.grid, exam.ignored_label))
+    return scan.slices(plane)
 
-    def slices(self, files: Files, mask: str | None, channel: int | None) -> list[Slice]:
-        """List the images of a picture, a volume or a series, each with its mask."""
-        kind = kind_of(files[0])
-        if kind in ("picture", "mat", None):
-            mask = mask or (files[0] if kind == "mat" else None)
-            return [Slice(files[0], channel=channel, mask_source=Slice(mask) if mask else None)]
-        images = volume_slices(files, self.plane, channel)
-        if mask is None:
-            return images
-        if len(images) == 1 and kind_of(mask) == "picture":
-            return [images[0].with_mask(mask)]
-        if not read_header(files).agrees_with(read_header((mask,))):
-            raise ImageError(
-                f"The mask {mask} and its volume {files[0]} differ in shape, or in direction and "
-                "place. Save the mask on the volume's grid, with the volume's affine."
-            )
-        return [image.with_mask(Slice(mask, image.index, self.plane)) for image in images]
 
-    def series_rows(self, series: Series, mask: str | None = None) -> list[Row]:
-        return [
-            {
-                "image": image,
-                **({"patient": series.patient} if series.patient else {}),
-                "study": series.study or image.path,
-                "series": series.uid,
-                "description": series.description,
-            }
-            for image in self.slices(series.files, mask, None)
-        ]
+def _stack_tcga_pictures(rows: list[Row]) -> None:
+    """Make a scan of the numbered pictures in each folder that is named as TCIA's LGG are."""
+    folders: dict[str, list[tuple[int, Row]]] = defaultdict(list)
+    for row in rows:
+        if isinstance(path := row["image"].source, str):
+            folder = os.path.basename(os.path.dirname(path))
+            if _TCGA_FOLDER.fullmatch(folder) and (number := re.search("[0-9]+$", stem_of(path))):
+                folders[folder].append((int(number[0]), row))
+    for numbered in folders.values():
+        if len(by_number := dict(numbered)) == len(numbered) > 1:
+            ordered = [by_number[number] for number in sorted(by_number)]
+            scan = _scan_of_pictures([row["image"] for row in ordered])
+            for row in ordered:
+                row["image"] = replace(row["image"], scan=scan)
 
-    def wanted(self, series: list[Series]) -> list[Series]:
-        """Keep the series whose description is the modality."""
-        if self.modality is None:
-            return series
-        kept = [one for one in series if one.description.lower() == str(self.modality).lower()]
-        if series and not kept:
-            raise ValueError(
-                f"No DICOM series is described as modality={self.modality!r}. Choose one of "
-                f"{sorted({one.description for one in series})}."
-            )
-        if lost := sorted({one.patient for one in series} - {one.patient for one in kept}):
-            warnings.warn(
-                f"Left out patients with no series described as {self.modality!r}: {some(lost)}.",
-                stacklevel=2,
-            )
-        return kept
 
-    def label_by_mask(self, image: Slice) -> Row:
-        """Label an image by the area of its mask, if it has one."""
-        if image.mask_source is None or not self.labels:
-            return {"image": image}
-        area = int(image.mask_source.as_mask().sum())
-        label = TUMOR if area >= self.min_tumor_area else NORMAL
-        return {"image": image, "label": label, "tumor_area": area}
+def _scan_of_pictures(pictures: list[Slice]) -> Scan:
+    stacks = tuple(
+        PictureStack(tuple(image.source for image in images), images[0].channel)
+        for images in zip(*(picture.by_sequence() for picture in pictures), strict=True)
+    )
+    masks = tuple(picture.mask_source.source for picture in pictures if picture.mask_source)
+    drawing = PictureStack(masks, are_masks=True) if len(masks) == len(pictures) else None
+    mask = VolumeMask(drawing, stacks[0].grid) if drawing else None
+    return Scan(pictures[0].sequences, stacks, mask, pictures[0].patient)

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._engine.trained import Feed, batches
-from .._engine.training import Batch, History, State, Trainer
+from ..engine import Batch, Feed, History, State, Trainer, batches
 
 CHANNELS = 64  # of the latent, whose side is a quarter of the image's
 MOST_IMAGES = 2048  # that training draws patches from
@@ -45,9 +44,9 @@ def patches(feed: Feed, rows: np.ndarray, random: np.random.Generator) -> Iterat
     """Give an epoch's batches of random squares, half of them mirrored."""
     drawn = np.resize(random.permutation(rows), min(_PER_IMAGE * len(rows), _MOST_PATCHES))
     for batch in batches(drawn, _BATCH):
-        images = feed(batch)
+        images = feed(batch).flatten(0, 1)[:, None]  # Each sequence is an image to learn from.
         side = min(_PATCH, images.shape[-1])
-        corners = random.integers(images.shape[-1] - side + 1, size=(len(batch), 2))
+        corners = random.integers(images.shape[-1] - side + 1, size=(len(images), 2))
         cut = [i[:, y : y + side, x : x + side] for i, (y, x) in zip(images, corners, strict=True)]
         yield torch.stack([c.flip(2) if random.random() < 0.5 else c for c in cut]).float()
 

@@ -4,15 +4,17 @@ import copy
 import os
 import re
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
+from cachetools import LRUCache, cached
 from torch import nn
 
-from .._engine.device import BatchFunction, seeded
-from ..io._files import file_digest
-from ._digest import module_digest
+from ..engine import BatchFunction, seeded
+from ..io import absolute, file_digest
+from ._digest import module_digest, tensors_digest
+from ._truncate import OUTPUT
 from ._weights import pretrained_file, weights_error
 
 ALIASES = {
@@ -36,12 +38,13 @@ class Chain(nn.Sequential):
 
 @dataclass(frozen=True)
 class Backbone:
-    """A network, not yet loaded."""
+    """A network that is not yet loaded, tied to the weights that it had when it was found."""
 
-    model: str | nn.Module  # timm's name, "alexnet", or the user's module
-    weights: str | None  # "pretrained" or a file; None for random weights, and for a module
+    model: str | nn.Module  # This is timm's name, "alexnet", or the user's module.
+    weights: str | None  # This is "pretrained" or a file; None for random weights and a module.
     seed: int
     size: int
+    checksum: str | None = None  # This is the SHA-256 of the weights, unless they are random.
 
     @classmethod
     def find(cls, backbone: str | nn.Module, weights: Any, seed: int, size: int | None) -> Self:
@@ -51,28 +54,44 @@ class Backbone:
                 raise ValueError(
                     f"weights={weights!r} cannot apply to a module: load them into it."
                 )
-            return cls(backbone, None, 0, size or 224)
+            return cls(backbone, None, 0, size or 224, tensors_digest(backbone))
         name = ALIASES.get(backbone, backbone)
         config = _config(name)
         fixed = config.get("fixed_input_size") and "dinov2" not in name
         size = size or (config["input_size"][-1] if fixed else 224)
         if weights == "random":
             return cls(name, None, seed, size)
-        if weights == "pretrained":
-            pretrained_file(name)
-            return cls(name, "pretrained", 0, size)
-        if not os.path.isfile(file := os.path.abspath(os.path.expanduser(weights))):
+        if weights != "pretrained" and not os.path.isfile(absolute(weights)):
             raise FileNotFoundError(
                 f'weights={os.fspath(weights)!r} for {name} is not "pretrained", "random" '
                 "or an existing file."
             )
-        return cls(name, file, 0, size)
+        found = cls(name, weights if weights == "pretrained" else absolute(weights), 0, size)
+        return replace(found, checksum=file_digest(str(found.file)))
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
         """Find the backbone that an estimator's parameters describe."""
         e = estimator
         return cls.find(e.backbone, e.weights, e.random_state or 0, e.image_size)
+
+    def verified(self) -> Self:
+        """Give this backbone, or raise ``OSError`` if its weights are not what they were."""
+        if isinstance(self.model, nn.Module):
+            if tensors_digest(self.model) != self.checksum:
+                raise ValueError("The backbone's weights were changed after fit. Fit again.")
+        elif file := self.file:
+            mend = (
+                f"Put back the file whose SHA-256 begins {str(self.checksum)[:12]}, or give it "
+                "to load as weights (--weights)."
+            )
+            if not os.path.isfile(file):
+                raise FileNotFoundError(f"The {self.model} weights {file} are missing. {mend}")
+            if file_digest(file) != self.checksum:
+                raise OSError(
+                    f"{file} is not the {self.model} weights that the model was fitted with. {mend}"
+                )
+        return self
 
     @property
     def file(self) -> str | None:
@@ -84,10 +103,26 @@ class Backbone:
         return isinstance(self.model, str) and bool(re.match(r"alexnet|vgg\d\d", self.model))
 
     def identity(self) -> str:
+        """Give text that differs whenever the network's results can."""
         if isinstance(self.model, nn.Module):
             return f"{module_digest(self.model)} {self.size}"
-        weights = file_digest(self.file) if self.file else f"{self.seed} {torch.__version__}"
+        weights = self.checksum or f"{self.seed} {torch.__version__}"
         return f"{self.model} {weights} {self.size}"
+
+    def last_layers(self) -> tuple[str, ...]:
+        """Choose a chain's last two blocks, or any other network's last map."""
+        if not self.is_chain:
+            return (OUTPUT,)
+        return ("block2", "block3") if self.model == "alexnet" else ("block4", "block5")
+
+    def middle_layers(self) -> tuple[str, ...]:
+        """Choose the layers that locate best: later ones describe objects, and lose the place."""
+        stages = [] if self.is_chain else _stages(self)
+        if len(stages) < 4:
+            return self.last_layers()
+        if stages[0]["reduction"] == stages[-1]["reduction"]:  # This is a transformer.
+            return tuple(stages[len(stages) * quarters // 4 - 1]["module"] for quarters in (2, 3))
+        return tuple(stage["module"] for stage in stages[-3:-1])
 
     def scaler(self, device: torch.device) -> BatchFunction:
         """Give the function that turns grey images into the three channels the network expects."""
@@ -154,6 +189,15 @@ class Backbone:
             parts["fc6"] = nn.Sequential(model.avgpool, nn.Flatten(), fc6, nn.ReLU())
             parts["fc7"] = nn.Sequential(fc7, nn.ReLU())
         return Chain(parts)
+
+
+@cached(LRUCache(32), key=Backbone.identity)
+def _stages(backbone: Backbone) -> list[dict[str, Any]]:
+    """Give timm's description of a network's stages. Their shape needs no weights."""
+    network = backbone.model
+    if isinstance(network, str):
+        network = replace(backbone, weights=None).load()
+    return list(getattr(network, "feature_info", ()))
 
 
 def _config(name: str) -> dict[str, Any]:

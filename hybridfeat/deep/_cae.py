@@ -9,12 +9,21 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from .._engine.base import COUNT, IMAGE_SIZE, ImageTransformer
-from .._engine.device import BatchFunction
-from .._engine.job import Extractor
-from .._engine.trained import Pixels, TrainedEstimator
-from .._engine.training import State, restored
-from ..io import as_slices
+from ..engine import (
+    ALGORITHMS,
+    COUNT,
+    IMAGE_SIZE,
+    BatchFunction,
+    Extractor,
+    ImageTransformer,
+    Pixels,
+    Runtime,
+    State,
+    TrainedEstimator,
+    names_by_sequence,
+    restored,
+)
+from ..folds import groups_or_patients
 from ._autoencoder import CHANNELS, Autoencoder, fit_on_patches, state_digest
 
 
@@ -27,13 +36,14 @@ class _Output(Extractor):
     what: str | int
 
     def identity(self) -> str:
-        return f"autoencoder 1 {state_digest(self.state)} {self.size} {self.what}"
+        version = ALGORITHMS["autoencoder"]
+        return f"autoencoder {version} {state_digest(self.state)} {self.size} {self.what}"
 
     def batch_size(self, device: torch.device) -> int:
         return 2 if device.type == "cpu" else 128
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        encoder, decoder = restored(Autoencoder, self.state, device).children()
+    def build(self, runtime: Runtime) -> BatchFunction:
+        encoder, decoder = restored(Autoencoder, self.state, runtime.device).children()
         if isinstance(self.what, str):
             return nn.Sequential(encoder, decoder) if self.what == "image" else encoder
         return nn.Sequential(encoder, nn.AdaptiveAvgPool2d(self.what), nn.Flatten())
@@ -64,6 +74,7 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         The weights.
     """
 
+    _algorithms = ("autoencoder",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TrainedEstimator._parameter_constraints,
         "grid": [COUNT],
@@ -104,11 +115,11 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Learn to reconstruct the images. ``groups`` keeps patients whole in validation."""
-        self._validate_params()
+        """Learn to reconstruct the images. Validation keeps ``groups``, or patients, whole."""
+        slices = self._start_fit(X)
         if self.image_size % 4:
             raise ValueError(f"image_size={self.image_size} must be a multiple of 4.")
-        slices = as_slices(X)
+        groups = groups_or_patients(groups, slices)
         (feed,) = self._feeds(slices, [Pixels(self.image_size)])
         with self._training() as (trainer, random):
             split = self._hold_out(np.zeros(len(slices), int), groups, random)
@@ -122,10 +133,10 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         return self.fit(X, y, groups)._run(X, int(self.grid))
 
     def _run(self, X: Any, what: str | int) -> np.ndarray:
-        check_is_fitted(self)
+        slices = self._new_images(X)
         job = self._job(_Output(self.state_, self.image_size, what))
         large = isinstance(what, str)
-        return self._extract(as_slices(X), [replace(job, cache=False) if large else job])[0]
+        return self._extract(slices, [replace(job, cache=False) if large else job])[0]
 
     def transform(self, X: Any) -> np.ndarray:
         """Give each channel's mean in each cell of the grid."""
@@ -136,11 +147,13 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         return self._run(X, "latent").transpose(0, 2, 3, 1)
 
     def reconstruct(self, X: Any) -> np.ndarray:
-        """Give the autoencoder's copy of each resized image: (n, image_size, image_size)."""
-        return self._run(X, "image")[:, 0]
+        """Give the copy of each resized image: (n, size, size), and a last axis for sequences."""
+        copies = self._run(X, "image")
+        return copies[:, 0] if copies.shape[1] == 1 else copies.transpose(0, 2, 3, 1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the names ``cae_<channel>_<row>_<column>``."""
         check_is_fitted(self)
         cells = np.ndindex(CHANNELS, self.grid, self.grid)
-        return np.array(["cae_{}_{}_{}".format(*cell) for cell in cells], object)
+        names = ["cae_{}_{}_{}".format(*cell) for cell in cells]
+        return np.array(names_by_sequence(names, self.sequences_), object)

@@ -20,6 +20,11 @@ def module_digest(module: nn.Module) -> str:
     return hashlib.sha256(_describe(module, ()).encode()).hexdigest()
 
 
+def tensors_digest(module: nn.Module) -> str:
+    """Hash a module's weights alone."""
+    return hashlib.sha256(_describe(dict(module.state_dict()), ()).encode()).hexdigest()
+
+
 def _is_library(thing: Any) -> bool:
     return (thing.__module__ or "").partition(".")[0] in _LIBRARIES
 

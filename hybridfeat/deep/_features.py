@@ -11,11 +11,9 @@ from cachetools import LRUCache, cached
 from sklearn.utils._param_validation import StrOptions
 from torch import Tensor, nn
 
-from .._engine.base import IMAGE_SIZE, FrozenTransformer
-from .._engine.device import BatchFunction
-from .._engine.job import Extractor
+from ..engine import ALGORITHMS, IMAGE_SIZE, BatchFunction, FrozenTransformer, Runtime
 from ._backbone import Backbone
-from ._maps import NetworkExtractor, Taps, last_layers
+from ._maps import NetworkExtractor, layer_maps
 
 BACKBONE_CONSTRAINTS: dict[str, Any] = {
     "backbone": [str, nn.Module],
@@ -38,34 +36,36 @@ class _Pooled(NetworkExtractor):
     pool: str
 
     def identity(self) -> str:
-        return f"pooled 1 {self.backbone.identity()} {self.layers} {self.pool}"
+        version = ALGORITHMS["pooled maps"]
+        return f"pooled {version} {self.backbone.identity()} {self.layers} {self.pool}"
 
     def reduce(self, maps: Tensor, token: Tensor | None) -> Tensor:
         if self.pool == "token":
             if token is None:
                 raise ValueError('pool="token" needs a transformer with a class token. Use "avg".')
-            return token.float().clone()
+            return token
         if maps.ndim == 2 or self.pool == "flatten":
-            return maps.flatten(1).clone()  # the next layer may work in place
+            return maps.flatten(1)
         return maps.mean((2, 3)) if self.pool == "avg" else maps.amax((2, 3))
 
-    def taps(self, device: torch.device, precision: str) -> Taps:
-        return Taps(self.backbone, self.layers or last_layers, self.reduce, device, precision)
+    def build(self, runtime: Runtime) -> BatchFunction:
+        maps = layer_maps(self.backbone, self.layers, runtime)
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        taps = self.taps(device, precision)
-        return self.at_precision(lambda images: torch.cat(taps(images), 1), device, precision)
+        def pooled(images: Tensor) -> Tensor:
+            return torch.cat([self.reduce(*layer) for layer in maps(images)], 1)
+
+        return runtime.in_arithmetic(pooled, self.probe)
 
 
 @cached(LRUCache(32), key=_Pooled.identity)
 def _column_names(pooled: _Pooled) -> list[str]:
-    taps = pooled.taps(torch.device("cpu"), "float32")
-    blocks = taps(torch.zeros(1, 1, pooled.size, pooled.size))
+    maps = layer_maps(pooled.backbone, pooled.layers, Runtime(torch.device("cpu")))
+    blocks = [pooled.reduce(*layer) for layer in maps(torch.zeros(1, 1, pooled.size, pooled.size))]
     model = pooled.backbone.model
     name = model.partition(".")[0] if isinstance(model, str) else type(model).__name__.lower()
     return [
         f"{name}_{layer}_{channel}"
-        for layer, block in zip(taps.layers, blocks, strict=True)
+        for layer, block in zip(pooled.layers, blocks, strict=True)
         for channel in range(block.shape[1])
     ]
 
@@ -92,8 +92,24 @@ class DeepFeatures(FrozenTransformer):
         Seeds ``weights="random"``. None is 0, since every call must see the same network.
     device, precision, batch_size, cache, n_jobs, verbose
         The settings that all image estimators share.
+
+    Attributes
+    ----------
+    layers_ : tuple of str
+        The layers that ``fit`` settled on.
+    backbone_
+        The network's full name, and the place and ``checksum`` of its weights at ``fit``.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms
+    >>> features = DeepFeatures("resnet18", weights="random", image_size=64)
+    >>> features.fit_transform(make_phantoms(2, n_slices=1).images).shape
+    (2, 512)
     """
 
+    _algorithms = ("pooled maps",)
+    _last_fitted = "layers_"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **FrozenTransformer._parameter_constraints,
         **BACKBONE_CONSTRAINTS,
@@ -131,11 +147,18 @@ class DeepFeatures(FrozenTransformer):
         self.image_size = image_size
         self.random_state = random_state
 
-    def _pooled(self) -> _Pooled:
-        return _Pooled(Backbone.of(self), layer_names(self.layers), self.pool)
+    def _described(self) -> _Pooled:
+        backbone = Backbone.of(self)
+        return _Pooled(backbone, layer_names(self.layers) or backbone.last_layers(), self.pool)
 
-    def _extractors(self) -> list[Extractor]:
-        return [self._pooled()]
+    def _resolve(self) -> None:
+        described = self._described()
+        self.backbone_, self.layers_ = described.backbone, described.layers
+
+    def _extractor(self) -> _Pooled:
+        if not self.__sklearn_is_fitted__():
+            return self._described()
+        return _Pooled(self.backbone_.verified(), self.layers_, self.pool)
 
     def _names(self) -> list[str]:
-        return _column_names(self._pooled())
+        return _column_names(self._extractor())

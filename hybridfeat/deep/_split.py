@@ -10,9 +10,10 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor, nn
 
-from .._engine.device import BatchFunction
+from ..engine import ALGORITHMS, BatchFunction, Runtime
 from ._backbone import Backbone
 from ._maps import NetworkExtractor, as_map, for_inference, to_half
+from ._truncate import Whole, truncate
 
 
 @dataclass
@@ -52,7 +53,7 @@ def _record(network: nn.Module, probe: Tensor) -> tuple[list[_Call], Any]:
 
     hooks = [module.register_forward_pre_hook(begin) for module in names]
     hooks += [module.register_forward_hook(end) for module in names]
-    output = _Whole(network)(probe)
+    output = Whole(network)(probe)
     for hook in hooks:
         hook.remove()
     return calls, output
@@ -81,25 +82,20 @@ def _block_starts(network: nn.Module, calls: list[_Call]) -> list[int]:
 
 
 class Tail(nn.Sequential):
-    """A backbone's last blocks. They give a map (n, C, h, w), and batch norm stays as it is."""
+    """A backbone's last blocks, in which batch norm stays as it is.
+
+    Each sequence passes through them on its own. They give a map (n, sequences x C, h, w).
+    """
+
+    n_sequences = 1
 
     def forward(self, input: Tensor) -> Tensor:
-        x = input.contiguous(memory_format=torch.channels_last) if input.ndim == 4 else input
-        return as_map(super().forward(x))[0]
+        x = input.unflatten(1, (self.n_sequences, -1)).flatten(0, 1)
+        x = x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+        return as_map(super().forward(x))[0].unflatten(0, (len(input), -1)).flatten(1, 2)
 
     def train(self, mode: bool = True) -> "Tail":
         return super().train(False)
-
-
-class _Whole(nn.Module):
-    """All of a backbone, for one whose last blocks cannot run apart."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, x: Tensor) -> Tensor:
-        return getattr(self.network, "forward_features", self.network)(x)
 
 
 def _same(a: Tensor, b: Tensor) -> bool:
@@ -140,7 +136,7 @@ def _cut(backbone: Backbone, count: int) -> tuple[str, Tail, int]:
     apart = layers and not any(call.module is layers[0] for call in calls[: after[0].first])
     if isinstance(output, Tensor) and output.ndim in (3, 4) and output[0, 0].numel() > 1:
         if not (apart and (_same(x, output) or _same(x.relu(), output))):
-            return "", Tail(_Whole(network)), as_map(output)[0].shape[1]
+            return "", Tail(Whole(network)), as_map(output)[0].shape[1]
         layers += [] if _same(x, output) else [nn.ReLU()]
     elif not apart or any(call.gives_map() and call.has_weights() for call in after[len(layers) :]):
         raise ValueError(
@@ -150,14 +146,6 @@ def _cut(backbone: Backbone, count: int) -> tuple[str, Tail, int]:
     return after[0].name, Tail(*layers), as_map(x)[0].shape[1]
 
 
-class _Reached(Exception):
-    """Ends a forward pass, and carries the tail's input."""
-
-
-def _stop(_module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-    raise _Reached(inputs[0])
-
-
 @dataclass(frozen=True)
 class Front(NetworkExtractor):
     """The frozen part. It gives the input of the module ``layers[0]``, as float16."""
@@ -165,29 +153,30 @@ class Front(NetworkExtractor):
     layers: tuple[str]
 
     def identity(self) -> str:
-        return f"front 1 {self.backbone.identity()} {self.layers}"
+        return f"front {ALGORITHMS['frozen front']} {self.backbone.identity()} {self.layers}"
 
     def entry(self, network: nn.Module, device: torch.device) -> BatchFunction:
-        """Give the function that takes grey images into the network."""
-        scale = self.backbone.scaler(device)
-        return lambda images: network(scale(images))
+        """Give the function from grey images to the network's input. It may change the network."""
+        return self.backbone.scaler(device)
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        network = for_inference(self.backbone, self.backbone.load(), self.layers, device, precision)
-        network.get_submodule(self.layers[0]).register_forward_pre_hook(_stop)
-        enter = self.entry(network, device)
-
-        def run(images: Tensor) -> Tensor:
-            try:
-                enter(images)
-            except _Reached as reached:
-                return to_half(reached.args[0])
-            raise ValueError(f"The backbone did not run its layer {self.layers[0]!r}.")
-
-        return self.at_precision(run, device, precision)
+    def build(self, runtime: Runtime) -> BatchFunction:
+        (start,) = self.layers
+        network = for_inference(self.backbone, self.backbone.load(), self.layers, runtime)
+        enter = self.entry(network, runtime.device)
+        if not start:  # The tail is the whole network.
+            return lambda images: to_half(enter(images))
+        front = truncate(network, self.layers, inputs=True)
+        return runtime.in_arithmetic(lambda x: to_half(front(enter(x))[start]), self.probe)
 
 
-def split(backbone: Backbone, n_blocks: int) -> tuple[Front, Tail, int]:
-    """Give the front, a trainable copy of the last blocks, and their output's channels."""
-    start, tail, channels = _cut(backbone, n_blocks)
-    return Front(backbone, (start,)), copy.deepcopy(tail), channels
+def first_trained_layer(backbone: Backbone, n_blocks: int) -> str:
+    """Name the layer at which the last blocks begin; "" if the network cannot be cut there."""
+    return _cut(backbone, n_blocks)[0]
+
+
+def trainable_tail(backbone: Backbone, n_blocks: int, n_sequences: int) -> tuple[Tail, int]:
+    """Give a copy of the last blocks, and their output's channels."""
+    _, tail, channels = _cut(backbone, n_blocks)
+    tail = copy.deepcopy(tail)
+    tail.n_sequences = n_sequences
+    return tail, channels * n_sequences

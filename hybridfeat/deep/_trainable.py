@@ -11,10 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._winograd import suits
-
 _OUT, _IN = 5, 7  # the sides of a tile
-_WIDE, _FEWEST_TILES = 256, 100
+_FEWEST_TILES = 100
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -47,12 +45,3 @@ class TrainableWinograd(nn.Conv2d):
         y = y.permute(2, 3, 0, 4, 1, 5).reshape(n, _OUT * down, _OUT * across, -1)
         y = y[:, :height, :width]
         return (y if self.bias is None else y + self.bias).permute(0, 3, 1, 2)
-
-
-def tune_for_training(network: nn.Module) -> None:
-    """Switch a CPU network's wide 3 x 3 convolutions to Winograd's method, in place."""
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d) and suits(layer) and layer.in_channels >= _WIDE:
-            layer.__class__ = TrainableWinograd
-            # Stored as the transform reads it, which saves a copy each way at each step.
-            layer.weight.data = layer.weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1)

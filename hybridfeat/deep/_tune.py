@@ -1,4 +1,4 @@
-"""Rewrite a frozen network, in place, so that it does the same work faster on a CPU."""
+"""Rewrite a network, in place, so that it does the same work faster on a CPU."""
 
 import itertools
 
@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from ._backbone import Chain
+from ._trainable import TrainableWinograd
+
+_WIDE = 256  # From this many channels on, Winograd's method also pays in training.
 
 
 class _ImageByImage(nn.Sequential):
@@ -42,3 +45,14 @@ def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
         for name, block in list(network.named_children())[:2]:
             if not any(path.startswith(f"{name}.") for path in tapped):
                 setattr(network, name, _ImageByImage(*block.children()))
+
+
+def tune_for_training(network: nn.Module) -> None:
+    """Switch a CPU network's wide 3 x 3 convolutions to Winograd's method, in place."""
+    from ._winograd import suits
+
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and suits(layer) and layer.in_channels >= _WIDE:
+            layer.__class__ = TrainableWinograd
+            # The weights are stored as the transform reads them, which saves two copies a step.
+            layer.weight.data = layer.weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1)

@@ -4,6 +4,16 @@ import os
 
 import torch
 
+# These commits of the hub hold the weights with which the manual's figures were measured.
+_REVISIONS = {
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/densenet121.tv_in1k": "f0d0f2698a02cb133b09d48396db6e1e46fe9f3b",
+    "timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+}
+
 _found: dict[str, str] = {}
 
 
@@ -32,9 +42,9 @@ def _hub_file(name: str) -> str:
     config = timm.models.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:
         raise LookupError("timm lists no published weights for it")
-    place = config.hf_hub_id, "model.safetensors"
-    known = try_to_load_from_cache(*place)
-    return known if isinstance(known, str) else hf_hub_download(*place)
+    place, revision = (config.hf_hub_id, "model.safetensors"), _REVISIONS.get(config.hf_hub_id)
+    known = try_to_load_from_cache(*place, revision=revision)
+    return known if isinstance(known, str) else hf_hub_download(*place, revision=revision)
 
 
 def _alexnet_file() -> str:

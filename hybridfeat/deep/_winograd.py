@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..engine import compiled_kernel
+
 # Channels transformed at once. As a constant it lets LLVM vectorise the innermost loops.
 _LANES = 64
 # Tiles multiplied at once: enough to pay for reading the filters, few enough to stay in cache.
@@ -20,7 +22,7 @@ _MIN_TILES = 112
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _2, _4, _5, _8 = (np.float32(value) for value in (2, 4, 5, 8))
 
-_kernel = numba.njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+_kernel = compiled_kernel("contract")
 
 
 @numba.njit(inline="always")

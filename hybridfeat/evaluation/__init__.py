@@ -1,17 +1,8 @@
-"""Copies, metrics with intervals, comparisons, plots and the report."""
+"""The figures of an evaluation: copies, folds, metrics and intervals. ``reporting`` shows them."""
 
-from ._audit import Audit, audit
+from ._audit import Findings
 from ._duplicates import find_duplicates
-from ._evaluate import compare, evaluate, evaluate_fitted
-from ._results import Comparison, Evaluation
-
-__all__ = [
-    "Audit",
-    "Comparison",
-    "Evaluation",
-    "audit",
-    "compare",
-    "evaluate",
-    "evaluate_fitted",
-    "find_duplicates",
-]
+from ._folds import predict_rows, run_folds
+from ._metrics import confidence_bins
+from ._scores import PairedScores, Scores
+from ._study import Study, positive_class

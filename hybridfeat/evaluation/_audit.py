@@ -1,4 +1,4 @@
-"""``audit``: what in a data set could inflate a score."""
+"""What in a data set could inflate a score."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,35 +9,15 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
-from .._splits import encode, groups_per_class, join, stratified_folds
-from ..datasets import Dataset
-from ..datasets._names import split_of
-from ..io import Slice
-from ..io._form import form_of
-from ._duplicates import find_duplicates
-from ._text import page
+from ..datasets import split_of
+from ..folds import encode, groups_per_class, join, stratified_folds
+from ..io import Slice, form_of, printable
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
 
 
-class Audit:
-    """The result of ``audit``.
-
-    Attributes
-    ----------
-    counts : DataFrame
-        Images, distinct images and patients of each class.
-    copies : DataFrame
-        One row per image that has a copy, indexed by its place in the data set. Copies share the
-        column ``copy``.
-    conflicts : DataFrame
-        The rows of ``copies`` whose copies have different labels.
-    leaks : DataFrame
-        For each pair of given splits, the later one's images that have a copy, or their patient,
-        in the earlier one. For numbered folds, each fold against all the others.
-    shortcut : float or None
-        The cross-validated balanced accuracy of a tree that sees only image size and format.
-    """
+class Findings:
+    """Counts, copies, leaks and shortcuts in some images. ``Audit`` describes and shows them."""
 
     def __init__(
         self,
@@ -50,7 +30,7 @@ class Audit:
         frame = pd.DataFrame(
             {"copy": copies, "label": "(none)" if y is None else y, "patient": groups}
         )
-        frame["path"] = [image.path for image in images]
+        frame["path"] = [printable(image.path) for image in images]
         frame["slice"] = pd.array([image.index for image in images], "Int64")
         frame = frame if splits is None else frame.join(splits)
         self._frame, self._patients = frame, groups is not None
@@ -110,23 +90,6 @@ class Audit:
                 f"{self.shortcut:.1%}; chance is {chance:.1%}.{warning}"
             )
         return lines
-
-    def __repr__(self) -> str:
-        return page(self.summary, [self.counts], self.findings)
-
-    def _repr_html_(self) -> str:
-        from ._report import render_summary
-
-        return render_summary(self.summary, [self.counts], self.findings)
-
-
-def audit(dataset: Dataset, *, verbose: bool = False) -> Audit:
-    """Look for copies, conflicting labels, leaks between given splits or folds, and shortcuts."""
-    if not isinstance(dataset, Dataset):
-        raise TypeError(f"audit takes the result of load_dataset, got {type(dataset).__name__}.")
-    splits = dataset.frame.filter(["split", "fold"]).dropna(axis=1, how="all")
-    copies = find_duplicates(dataset.images, verbose=verbose)
-    return Audit(list(dataset.images), dataset.target, dataset.groups, splits, copies)
 
 
 def _leaks(frame: pd.DataFrame) -> pd.DataFrame:

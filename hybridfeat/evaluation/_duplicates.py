@@ -17,9 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._engine.base import ImageEstimator
-from .._engine.device import BatchFunction
-from .._engine.job import Extractor
+from ..engine import BatchFunction, Extractor, ImageEstimator, Runtime
 from ..io import Slice, as_slices
 
 _SIDE, _COARSE = 64, 16
@@ -38,7 +36,7 @@ class _Thumbnails(Extractor):
     def identity(self) -> str:
         return f"thumbnail 1 {self.size}"
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
+    def build(self, runtime: Runtime) -> BatchFunction:
         return lambda images: (255 * images[:, 0]).round().to(torch.uint8)
 
 
@@ -52,7 +50,7 @@ def find_duplicates(
     copies of nothing. Memory grows with the number of images, not with its square.
     """
     engine = ImageEstimator(device="cpu", cache=cache, verbose=verbose)
-    slices = as_slices(X)
+    slices = [image.by_sequence()[0] for image in as_slices(X)]
     (thumbnails,) = engine._extract(slices, [engine._job(_Thumbnails())])
     small = torch.from_numpy(thumbnails)
     coarse = torch.cat([_coarse(_detail(block)) for block in small.split(_BLOCK)])
@@ -92,7 +90,7 @@ def _coarse(detail: Tensor) -> Tensor:
     """Give unit vectors as small images, and zeros for images that show too little."""
     small = F.avg_pool2d(detail, _SIDE // _COARSE)
     enough = detail.square().sum((1, 2), keepdim=True) >= _LEAST_DETAIL
-    return F.normalize(small, dim=(1, 2)) * enough  # type: ignore[arg-type]
+    return F.normalize(small, dim=(1, 2)) * enough
 
 
 def _turned(images: Tensor, view: int) -> Tensor:

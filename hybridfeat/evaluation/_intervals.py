@@ -10,6 +10,7 @@ from ._metrics import Outcomes, headline
 
 RESAMPLES = 2000
 _TAIL = 0.025
+_FEWEST_PATIENTS = 5  # Resampling fewer shows too little of how patients differ.
 
 Statistic = Callable[[np.ndarray], dict[str, np.ndarray]]
 
@@ -21,7 +22,7 @@ def _bootstrap(statistic: Statistic, o: Outcomes, seed: int) -> pd.DataFrame:
     """
     n = o.n_units
     table = pd.DataFrame({name: v[0] for name, v in statistic(o.once()).items()}, ["value"]).T
-    if n < 2:
+    if n < _FEWEST_PATIENTS:
         return table.assign(low=np.nan, high=np.nan)
     rng = np.random.default_rng(seed)
     blocks = np.array_split(
@@ -41,23 +42,33 @@ def _bootstrap(statistic: Statistic, o: Outcomes, seed: int) -> pd.DataFrame:
 def metric_table(o: Outcomes, seed: int) -> pd.DataFrame:
     """Give the headline metrics with their intervals."""
     table = _bootstrap(lambda weights: headline(o, weights), o, seed)
-    # With no error to resample, the bootstrap claims certainty. The exact binomial bound for that
-    # many patients stands in.
+    # With few patients, or with no error to resample, the bootstrap claims too much. The exact
+    # binomial interval, with each patient as one observation, stands in.
     for name in table.index.difference(["brier", "calibration_error"]):
-        value = table.loc[name, "value"]
-        if value in (0, 1) and table.loc[name, "low"] == table.loc[name, "high"]:
-            bound = _TAIL ** (1 / _patients_behind(name, o))
-            table.loc[name, ["low", "high"]] = (bound, 1) if value else (0, 1 - bound)
+        value, low, high = table.loc[name]
+        count = _patients_behind(name, o)
+        if count < _FEWEST_PATIENTS or (value in (0, 1) and low == high):
+            exact = _binomial_interval(value, count)
+            table.loc[name, ["low", "high"]] = np.fmin(low, exact[0]), np.fmax(high, exact[1])
     return table
 
 
+def _binomial_interval(share: float, count: int) -> tuple[float, float]:
+    """Give Clopper and Pearson's interval."""
+    right, wrong = share * count, (1 - share) * count
+    low = stats.beta.ppf(_TAIL, right, wrong + 1) if right else 0.0
+    return low, stats.beta.ppf(1 - _TAIL, right + 1, wrong) if wrong else 1.0
+
+
 def _patients_behind(name: str, o: Outcomes) -> int:
-    if o.positive is None or name not in ("sensitivity", "specificity", "precision", "npv"):
+    """Count the patients on whom a metric rests. One of both classes rests on the rarer."""
+    if o.positive is None or name == "accuracy":
         return o.n_units
-    positive = (o.true if name.startswith("s") else o.predicted) == o.positive
-    return max(
-        1, len(set(o.units[positive if name in ("sensitivity", "precision") else ~positive]))
-    )
+    positive = (o.predicted if name in ("precision", "npv") else o.true) == o.positive
+    positives, negatives = (max(1, len(set(o.units[rows]))) for rows in (positive, ~positive))
+    if name in ("balanced_accuracy", "auc"):
+        return min(positives, negatives)
+    return negatives if name in ("specificity", "npv") else positives
 
 
 def difference_table(first: Outcomes, second: Outcomes, seed: int) -> pd.DataFrame:

@@ -10,10 +10,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _num_samples
 
-from .._routing import takes_groups
-from .._splits import Split, check_labels, encode, groups_per_class, join, stratified_folds
-from ..datasets._names import means_normal, means_tumor
-from ..io import Slice, as_slices, is_images, object_array
+from ..datasets import means_normal, means_tumor
+from ..folds import (
+    Split,
+    check_labels,
+    encode,
+    groups_per_class,
+    join,
+    people,
+    stratified_folds,
+    takes_groups,
+)
+from ..io import GuessedPatient, Slice, images_in, object_array, patients_of
 from ._duplicates import find_duplicates
 
 _WIDE = 16  # in a table of this many columns, equal rows are copies and not coincidences
@@ -29,29 +37,47 @@ class Study:
     images: list[Slice] | None
     copies: np.ndarray
     units: np.ndarray
+    patient_wise: bool
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, X: Any, y: Any, groups: Any, *, verbose: bool = False) -> Self:
-        images = _images_in(X)
+    def of(
+        cls, X: Any, y: Any, groups: Any, *, own_folds: bool = True, verbose: bool = False
+    ) -> Self:
+        """Find the units. Ids that may be one person's share a unit, if the folds are our own."""
+        images = images_in(X)
         if images is not None and isinstance(X, list | tuple):
             X = object_array(images)
         y = check_labels(y, _num_samples(X))
+        known = None if images is None else patients_of(images)
+        groups = known if groups is None else np.asarray(groups)
         patients = None if groups is None else encode(groups, len(y))
         copies = _equal_rows(X) if images is None else find_duplicates(images, verbose=verbose)
-        units = copies if patients is None else join(patients, copies)
-        study = cls(X, y, None if groups is None else np.asarray(groups), images, copies, units)
-        study._describe(patients)
+        persons = people(groups) if own_folds and groups is not None else patients
+        units = copies if persons is None else join(persons, copies)
+        are_guessed = known is not None and np.array_equal(groups, known) and _has_guesses(images)
+        study = cls(X, y, groups, images, copies, units, groups is not None and not are_guessed)
+        study._describe(patients, persons)
         return study
 
-    def _describe(self, patients: np.ndarray | None) -> None:
-        if patients is None:
-            self.notes.append(
-                "No patient ids were given, so these figures are not patient-wise: slices of one "
-                "patient may be on both sides of a split, which inflates scores."
+    def _describe(self, patients: np.ndarray | None, persons: np.ndarray | None) -> None:
+        if not self.patient_wise:
+            cause = (
+                "No patient ids were given"
+                if patients is None
+                else "Patient ids are missing, or only guessed from the files' names"
             )
-        else:
-            if merged := int(patients.max() - self.units.max()):
+            self.notes.append(
+                f"{cause}, so these figures are not patient-wise: slices of one patient may be on "
+                "both sides of a split, which inflates scores. A manifest can name the patients."
+            )
+        if patients is not None and persons is not None:
+            if repeats := int(patients.max() - persons.max()):
+                self.notes.append(
+                    f"{repeats} patient ids differ from another only by a last letter or a visit. "
+                    "They may be repeat scans, and share its fold."
+                )
+            if merged := int(persons.max() - self.units.max()):
                 self.notes.append(
                     f"{merged} patients share an image with another, and are grouped with them."
                 )
@@ -111,18 +137,8 @@ class Study:
         return splits
 
 
-def _images_in(X: Any) -> list[Slice] | None:
-    """Give the images of ``X``, or of the first image column of a wider table."""
-    if (
-        isinstance(X, str)
-        or (not hasattr(X, "shape") and not isinstance(X, list | tuple))
-        or is_images(X)
-    ):
-        return as_slices(X)
-    if isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.dtype == object):
-        columns = (column for _, column in pd.DataFrame(X).select_dtypes(exclude="number").items())
-        return next((as_slices(column) for column in columns if is_images(column)), None)
-    return None
+def _has_guesses(images: list[Slice] | None) -> bool:
+    return any(not s.patient or isinstance(s.patient, GuessedPatient) for s in images or ())
 
 
 def _equal_rows(X: Any) -> np.ndarray:

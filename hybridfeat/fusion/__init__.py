@@ -1,6 +1,4 @@
 """Blocks of features become one vector."""
 
-from ._hybrid import HybridFeatures
+from ._hybrid import HybridFeatures, extract_blocks
 from ._serial import SerialFusion
-
-__all__ = ["HybridFeatures", "SerialFusion"]

@@ -10,11 +10,10 @@ from sklearn.base import clone
 from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.base import DEFAULTS, FrozenTransformer, ImageEstimator, ImageTransformer
-from .._engine.extract import extract
-from .._routing import call_grouped
 from ..deep import DeepFeatures
-from ..io import Slice, as_slices, object_array
+from ..engine import SETTINGS, FrozenTransformer, ImageEstimator, ImageTransformer, extract
+from ..folds import call_grouped, groups_or_patients
+from ..io import Slice, object_array
 from ..texture import TextureFeatures
 from ._serial import SerialFusion, component_names
 
@@ -31,7 +30,8 @@ class HybridFeatures(ImageTransformer):
         None means ``DeepFeatures()`` and ``TextureFeatures()``. Their parameters can be set
         either way, as in ``set_params(deep__backbone="vgg16")``.
     n_components : pair of int, int or None
-        The width of each block. Columns that the training data cannot fill are zero.
+        The width of each block. Columns that the training data cannot fill are zero. With several
+        sequences, a block's columns for all of them are reduced to this width together.
     weights : pair of float, optional
         The blocks' relative shares of the variance. By default each feature counts alike.
     device, precision, batch_size, cache, n_jobs, verbose
@@ -44,8 +44,16 @@ class HybridFeatures(ImageTransformer):
     fusion_ : SerialFusion
     n_components_ : tuple of int
         How many columns of each block are filled.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms
+    >>> features = HybridFeatures(DeepFeatures("resnet18", weights="random", image_size=64))
+    >>> features.fit_transform(make_phantoms(4, n_slices=1).images).shape
+    (4, 1223)
     """
 
+    _last_fitted = "n_components_"
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ImageEstimator._parameter_constraints,
@@ -91,7 +99,7 @@ class HybridFeatures(ImageTransformer):
                 params[name] = default()
         for part in getattr(self, "transformers_", {}).values():
             if isinstance(part, ImageEstimator):  # a fitted model can move to another device
-                part.set_params(**{name: params[name] for name in DEFAULTS if name in params})
+                part.set_params(**{name: params[name] for name in SETTINGS if name in params})
         return super().set_params(**params)
 
     def parts(self) -> dict[str, Any]:
@@ -109,8 +117,12 @@ class HybridFeatures(ImageTransformer):
                 part.set_params(**self._chosen_settings())
         return parts
 
+    def inner_parts(self) -> list[Any]:
+        """Give the fitted parts and their fusion."""
+        return [*self.transformers_.values(), self.fusion_] if hasattr(self, "fusion_") else []
+
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Fit the parts and the fusion. ``groups`` goes to parts that split their data."""
+        """Fit the parts and the fusion. Parts that split their data keep ``groups`` whole."""
         self._fit(X, y, groups)
         return self
 
@@ -120,7 +132,8 @@ class HybridFeatures(ImageTransformer):
         return np.asarray(self.fusion_.transform(table))
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
-        parts, slices = self.parts(), as_slices(X)
+        slices, parts = self._start_fit(X), self.parts()
+        groups = groups_or_patients(groups, slices)
         counts, weights = (self._for_kept(name, parts) for name in ("n_components", "weights"))
         blocks = extract_blocks(list(parts.values()), slices, training=(y, groups))
         table = np.hstack(blocks)
@@ -140,8 +153,8 @@ class HybridFeatures(ImageTransformer):
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the fused columns of each image."""
-        check_is_fitted(self)
-        blocks = extract_blocks(list(self.transformers_.values()), as_slices(X))
+        slices = self._new_images(X)
+        blocks = extract_blocks(list(self.transformers_.values()), slices)
         return np.asarray(self.fusion_.transform(np.hstack(blocks)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -157,17 +170,17 @@ def extract_blocks(
 
     The parts that learn nothing share one pass, so that each image is decoded once.
     """
-    jobs = [part._jobs() if isinstance(part, FrozenTransformer) else [] for part in parts]
-    frozen = [part for part, own in zip(parts, jobs, strict=True) if own]
+    images = object_array(slices)
+    frozen = [part for part in parts if isinstance(part, FrozenTransformer)]
+    for part in frozen if training else ():
+        part.fit(images)
     n_jobs = next((part.n_jobs for part in frozen if part.n_jobs), None)
     verbose = any(part.verbose for part in frozen)
-    tables = iter(
-        extract(slices, [job for own in jobs for job in own], n_jobs=n_jobs, verbose=verbose)
-    )
-    images, blocks = object_array(slices), []
-    for part, own in zip(parts, jobs, strict=True):
-        if own:
-            block = np.hstack([next(tables) for _ in own])
+    tables = iter(extract(slices, [part.job() for part in frozen], n_jobs=n_jobs, verbose=verbose))
+    blocks = []
+    for part in parts:
+        if isinstance(part, FrozenTransformer):
+            block = next(tables)
         elif training is None:
             block = part.transform(images)
         else:

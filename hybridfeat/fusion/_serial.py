@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils import Tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from .._scale import NOISE, column_scale
+from ..engine import NOISE, column_scale
 
 _FLOATS = [np.float64, np.float32]
 

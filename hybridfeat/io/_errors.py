@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 MAX_PIXELS = 8192 * 8192
 MAX_VOXELS = 512 * 1024 * 1024
@@ -37,3 +38,9 @@ def reading(path: str) -> Iterator[None]:
         if cause.startswith(("Reason:", "ITK ERROR")):  # ITK gives a stale errno, or an address
             cause = "it is truncated, damaged, or in a variant that ITK does not decode"
         raise ImageError(f"Cannot read {path}: {cause}. Replace or remove the file.") from error
+
+
+def first_few(items: Sequence[Any], most: int = 5) -> str:
+    """List the first few items, for a message: ``a, b and 3 more``."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest

@@ -14,7 +14,7 @@ def form_of(slices: Iterable[Slice]) -> list[tuple[int, int, str]]:
     known: dict[object, tuple[int, int, str]] = {}
     forms = []
     for image in slices:
-        key = image.files or id(image.source), image.plane
+        key = id(image.source), image.plane
         if key not in known:
             known[key] = _form(image)
         forms.append(known[key])

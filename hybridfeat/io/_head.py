@@ -1,4 +1,4 @@
-"""The square around the head."""
+"""Where the head is: its square in a slice, and its region in a volume."""
 
 import numpy as np
 
@@ -23,8 +23,25 @@ def head_box(image: np.ndarray) -> Box:
     return int(top), int(left), int(side)
 
 
-def cut(image: np.ndarray, box: Box) -> np.ndarray:
-    """Cut a box out of an image, with zeros where it reaches outside."""
-    top, left, side = box
-    margin = max(0, -top, -left, top + side - image.shape[0], left + side - image.shape[1])
-    return np.pad(image, margin)[top + margin :, left + margin :][:side, :side]
+def cut(image: np.ndarray, top: int, left: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Cut a rectangle out of an image, with zeros where it reaches outside."""
+    result = np.zeros(shape, image.dtype)
+    inside = image[max(top, 0) : top + shape[0], max(left, 0) : left + shape[1]]
+    result[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return result
+
+
+def head_region(voxels: np.ndarray) -> np.ndarray:
+    """Mark the head in upright voxels: all that is above the background, with holes filled."""
+    from scipy import ndimage
+
+    low, high = np.percentile(voxels, [1, 99])
+    in_plane = ndimage.generate_binary_structure(2, 1)[None]
+    return ndimage.binary_fill_holes(voxels > low + 0.1 * (high - low), in_plane)
+
+
+def head_overlap(first: np.ndarray, second: np.ndarray) -> float:
+    """Give the share of the smaller head that lies within the other, for volumes on one grid."""
+    coarse = tuple(slice(None, None, max(1, side // 64)) for side in first.shape)
+    a, b = head_region(first[coarse]), head_region(second[coarse])
+    return (a & b).sum() / max(1, min(a.sum(), b.sum()))

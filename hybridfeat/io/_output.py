@@ -2,11 +2,14 @@
 
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ._files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,30 +17,62 @@ if TYPE_CHECKING:
 _FORMULA = re.compile(r"(?![-+]?[0-9.]+$)\s*[=+\-@]")
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def printable(value: Any) -> Any:
+    """Escape the bytes of a file name that are not UTF-8, which no table or page can hold."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def check_writable(path: PathLike) -> None:
     """Refuse a file that could not be written, before the work that it would hold is done."""
-    target = Path(path).expanduser().absolute()
+    target = Path(path).expanduser().resolve()
     folder = next(parent for parent in target.parents if parent.exists())
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise PermissionError(f"Cannot write {path}: {folder} is not a writable folder.")
+    if target.is_file():
+        try:
+            target.open("ab").close()
+        except PermissionError as error:
+            raise PermissionError(_locked(path)) from error
+
+
+def _locked(path: PathLike) -> str:
+    return f"Cannot write {path}: it is read-only, or open in another program such as Excel."
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give a temporary path that takes the place of ``path`` if the block succeeds."""
-    target = Path(path).expanduser()
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Give a temporary path that takes the place of ``path`` if the block succeeds.
+
+    An existing file keeps its permissions, and a link stays a link. If the file is locked by then,
+    the new content is kept beside it, and the error says where.
+    """
+    target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    tag, ending = uuid.uuid4().hex, "".join(Path(path).suffixes[-2:])
+    temporary = target.with_name(f".{tag}{ending}")
     try:
+        if target.is_file():
+            temporary.touch(0o600)
         yield temporary
-        temporary.replace(target)
+        if target.is_file():
+            shutil.copymode(target, temporary)
+        try:
+            temporary.replace(target)
+        except PermissionError as error:
+            rescued = temporary.rename(target.with_stem(f"{target.stem}.{tag[:6]}"))
+            raise PermissionError(f"{_locked(path)} The result is in {rescued}.") from error
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
+def write_text(text: str, path: PathLike) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(printable(text), encoding="utf-8")
+
+
+def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
     """Write a table, with an apostrophe before text that a spreadsheet would run as a formula."""
     safe = table.copy(deep=False)
     for column in table.select_dtypes(exclude=["number", "bool"]):
@@ -47,4 +82,4 @@ def write_csv(table: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
 
 
 def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return printable(f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value)

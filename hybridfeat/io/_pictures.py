@@ -6,12 +6,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ._errors import MAX_PIXELS, ImageError, check_size, reading
-from ._pixels import to_grey
+from ._masks import check_not_filled, drawn_in_picture
 
+_JPEG_MAGIC = b"\xff\xd8"
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def read_picture(path: str, *, mask: bool = False) -> np.ndarray:
+def read_picture(path: str) -> np.ndarray:
     """Decode a picture, upright, as (H, W) or (H, W, C) in its stored type."""
     with reading(path), open(path, "rb") as file:
         if (start := file.read(26))[:4] in _TIFF_MAGIC:
@@ -26,21 +27,18 @@ def read_picture(path: str, *, mask: bool = False) -> np.ndarray:
             raise ValueError("it is not a picture in a known format") from None
         check_size(image.size, path)
         if image.format == "PNG" and start[24] == 16 and start[25]:
-            import imagecodecs  # Pillow keeps 8 bits of a 16-bit colour PNG
+            import imagecodecs  # Pillow keeps only 8 bits of a 16-bit colour PNG.
 
             return imagecodecs.png_decode(Path(path).read_bytes())
-        return _mask_pixels(image) if mask else pil_pixels(image)
+        return pil_pixels(image)
 
 
-def _mask_pixels(image: Image.Image) -> np.ndarray:
-    """Give values that are zero on the background, however the picture marks it."""
-    pixels = pil_pixels(image)
-    values = to_grey(pixels)
-    if image.mode == "P" and values.all():  # no black among its colours: the indices are labels
-        return np.asarray(image)
-    if image.format == "JPEG":
-        return values > values.max() / 2  # above the ringing around its edges
-    return values * (pixels[..., -1] > 0) if pixels.shape[2:] in ((2,), (4,)) else values
+def read_picture_mask(path: str) -> np.ndarray:
+    """Decode a picture as a mask: booleans (H, W)."""
+    pixels = read_picture(path)
+    with open(path, "rb") as file:
+        is_jpeg = file.read(2) == _JPEG_MAGIC
+    return check_not_filled(drawn_in_picture(pixels, is_jpeg=is_jpeg), path)
 
 
 def pil_pixels(image: Image.Image) -> np.ndarray:

@@ -33,16 +33,56 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return np.einsum("hwc,c->hw", pixels[..., :3], _LUMA)
 
 
+def check_channel(channel: int | None, n_channels: int, name: str) -> None:
+    """Refuse a missing or impossible choice among an image's channels."""
+    if (channel is None and n_channels > 1) or not 0 <= (channel or 0) < n_channels:
+        raise ImageError(
+            f"{name} has {n_channels} channel(s), so modality must be the number of one, "
+            f"from 0 to {n_channels - 1}."
+        )
+
+
+def pick_channel(pixels: np.ndarray, channel: int | None, name: str) -> np.ndarray:
+    """Give one channel of a picture or, with no channel named, its grey levels."""
+    check_picture(pixels, name)
+    if channel is None:
+        _check_is_colour(pixels, name)
+        return to_grey(pixels)
+    pixels = np.atleast_3d(pixels)
+    check_channel(channel, pixels.shape[2], name)
+    return pixels[..., channel]
+
+
+def _check_is_colour(pixels: np.ndarray, name: str) -> None:
+    """Refuse channels that must be sequences, because the last is an image and not an alpha."""
+    if pixels.shape[2:] in ((2,), (4,)):
+        last = fill_gaps(pixels[..., -1])
+        shaded = np.count_nonzero((last > last.min()) & (last < last.max()))
+        if shaded > np.count_nonzero(last == last.max()):
+            raise ImageError(
+                f"{name} has {pixels.shape[2]} channels that are not a colour picture. If they "
+                'are sequences, name them: Slice({"flair": a[..., 0], "t2": a[..., 1]}) for an '
+                "array, or modality=[0, 1] for files."
+            )
+
+
+def fill_gaps(values: np.ndarray) -> np.ndarray:
+    """Turn NaN, which SPM and others write outside the brain, into the darkest background."""
+    if values.dtype.kind != "f" or not (gaps := np.isnan(values)).any():
+        return values
+    return np.where(gaps, values.min(initial=0, where=np.isfinite(values)), values)
+
+
 def normalise(pixels: np.ndarray, name: str) -> np.ndarray:
     """Scale a grey image to [0, 1] by its own range, clipping a few outlying pixels.
 
     An image with no outliers is scaled from its minimum to its maximum. Applying the function
     twice changes nothing.
     """
-    values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
+    values = fill_gaps(pixels).astype(np.result_type(pixels.dtype, np.float32), order="C")
     low, high = values.min(), values.max()
     if not (np.isfinite(low) and np.isfinite(high)):
-        raise ImageError(f"{name} has NaN or infinite pixels. Replace them (numpy.nan_to_num).")
+        raise ImageError(f"{name} has infinite pixels. Replace them with finite values.")
     if low == high:
         return np.zeros(values.shape, np.float32)
     flat = values.ravel()

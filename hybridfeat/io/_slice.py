@@ -1,37 +1,47 @@
-"""``Slice``, the lazy reference to one image, and the functions that make it from files."""
+"""``Slice``, the lazy reference to one image."""
 
 import hashlib
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
-from ._dicom import find_series
 from ._errors import ImageError, check_size
-from ._files import file_digest, kind_of, list_files
-from ._head import cut, head_box
-from ._pictures import read_mat, read_picture
-from ._pixels import check_picture, normalise, to_grey
-from ._volumes import PLANES, Files, check_channel, check_plane, load_volume, read_header
+from ._files import VOLUME_KINDS, PathLike, absolute, file_digest, kind_of, stem_of
+from ._head import Box, cut, head_box
+from ._masks import drawn_in_picture
+from ._open import open_volume
+from ._pictures import read_mat, read_picture, read_picture_mask
+from ._pixels import normalise, pick_channel
+from ._sequences import UNNAMED, sequence_name, standard_name
+from ._volume import Volume, array_digest
+from ._volume_files import VolumeFile
+from ._volume_mask import VolumeMask
 
-PathLike = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from ._scan import Scan
+
+
+class GuessedPatient(str):
+    """A patient's id that was only guessed from the name of a file."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Slice:
-    """A reference to one image, which is read when it is needed.
+    """A reference to one image, in one or more sequences, which is read when it is needed.
 
-    ``np.asarray(s)`` gives its pixels: float32, (H, W), in [0, 1].
+    ``np.asarray(s)`` gives its pixels as float32 in [0, 1]: (H, W), or (H, W, sequences) where
+    there are several. ``load_dataset``, ``read_volume`` and ``Scan.slices`` make slices for you.
 
     Parameters
     ----------
-    source : path, array, or tuple of paths
-        A picture, a volume file, the pixels themselves, or the files of a DICOM series.
+    source : path, array, tuple of paths, or dict
+        A picture, a volume file, the pixels themselves, or the files of a DICOM series. A dict
+        gives one of these for each sequence.
     index : int, optional
-        The slice's number within a volume.
+        The slice's number within a volume, from 0, as the file stores it.
     plane : {"axial", "coronal", "sagittal"}
         The plane in which ``index`` counts.
     channel : int, optional
@@ -42,6 +52,16 @@ class Slice:
         Whether image and mask are cut to the square around the head.
     view : int
         0 to 3 are quarter turns anticlockwise; 4 to 7 are the same after a left-right flip.
+    scan : Scan, optional
+        The examination that the slice belongs to.
+    patient : str, optional
+        The patient's id. Folds keep the slices of one patient together.
+
+    Examples
+    --------
+    >>> image = Slice({"flair": np.eye(4), "t2": np.eye(4)}, patient="007")
+    >>> image.sequences, np.asarray(image).shape
+    (('flair', 't2'), (4, 4, 2))
     """
 
     source: Any
@@ -51,17 +71,32 @@ class Slice:
     mask_source: "Slice | None" = None
     crop: bool = False
     view: int = 0
-    _position: int | None = None  # in X, for messages about an array
+    _: KW_ONLY
+    scan: "Scan | None" = None
+    patient: str | None = None
+    sequence: str | None = None  # This names ``source``. By default the file's name does.
+    others: tuple["Slice", ...] = ()  # These are the further sequences of the same section.
+    checked: bool = True  # See ``unchecked``.
+    _head_in: "Slice | None" = None  # The head is found in this image, if not in ``source``.
+    _row: int | None = None  # This is the place in X, for messages about an array.
 
     def __post_init__(self) -> None:
         if isinstance(self.source, str | os.PathLike):
-            object.__setattr__(self, "source", os.path.abspath(os.path.expanduser(self.source)))
+            object.__setattr__(self, "source", absolute(self.source))
+        elif isinstance(self.source, Mapping):
+            first, *others = (
+                Slice(source, self.index, self.plane, sequence=standard_name(name))
+                for name, source in self.source.items()
+            )
+            object.__setattr__(self, "source", first.source)
+            object.__setattr__(self, "sequence", first.sequence)
+            object.__setattr__(self, "others", tuple(others))
 
     @property
-    def files(self) -> Files:
-        """The files that hold the pixels; none for an array."""
-        if isinstance(self.source, np.ndarray):
-            return ()
+    def files(self) -> tuple[str, ...]:
+        """The files that hold the pixels of the first sequence; none for an array."""
+        if isinstance(self.source, np.ndarray | Volume):
+            return getattr(self.source, "files", ())
         return (self.source,) if isinstance(self.source, str) else self.source
 
     @property
@@ -71,25 +106,46 @@ class Slice:
         return os.path.dirname(files[0]) if len(files) > 1 else next(iter(files), None)
 
     @property
-    def mask(self) -> np.ndarray | None:
-        """The lesion mask as booleans in the shape of the image, or None."""
-        if self.mask_source is None:
-            return None
-        image, mask = self._whole(), self.mask_source.as_mask()
-        if mask.shape != image.shape:
-            raise ImageError(
-                f"The mask {self.mask_source.name} is {mask.shape}, but its image {self.name} "
-                f"is {image.shape}. They must have one size."
-            )
-        return self._framed(mask, image)
+    def name(self) -> str:
+        """The image as messages call it."""
+        name = self.path or ("an array" if self._row is None else f"image {self._row} of X")
+        return name if self.index is None else f"{name} (slice {self.index})"
+
+    @property
+    def sequences(self) -> tuple[str, ...]:
+        """The names of the sequences. One that is not known is called "image"."""
+        own = self.sequence
+        if own is None and isinstance(self.source, str):
+            own = sequence_name(stem_of(self.source))
+        return own or UNNAMED, *(other.sequences[0] for other in self.others)
+
+    def by_sequence(self) -> list["Slice"]:
+        """Give a slice for each sequence. All of them are cropped and turned alike."""
+        if not self.others:
+            return [self]
+        first = replace(self, others=())
+        shared: dict[str, Any] = {"crop": self.crop, "view": self.view, "_head_in": first}
+        return [first, *(replace(other, **shared) for other in self.others)]
+
+    def select(self, sequences: Sequence[str]) -> "Slice":
+        """Give the same slice with some of its sequences, in the given order."""
+        own = dict(zip(self.sequences, [replace(self, others=()), *self.others], strict=True))
+        first, *others = (own[name] for name in sequences)
+        return replace(
+            self,
+            source=first.source,
+            channel=first.channel,
+            sequence=sequences[0],
+            others=tuple(others),
+        )
 
     def with_mask(self, mask: "Slice | PathLike | np.ndarray") -> "Slice":
-        """Attach a mask, in which any non-zero value is lesion."""
+        """Attach a mask, in which any label above zero is lesion."""
         return replace(self, mask_source=mask if isinstance(mask, Slice) else Slice(mask))
 
     def without_mask(self) -> "Slice":
-        """Give the same image with no mask."""
-        return replace(self, mask_source=None)
+        """Give the same image with no mask, neither its own nor its scan's."""
+        return replace(self, mask_source=None, scan=self.scan and self.scan.without_mask())
 
     def turned(self, view: int) -> "Slice":
         """Give one of the eight flips and quarter turns of this image."""
@@ -97,78 +153,88 @@ class Slice:
         return replace(self, view=turns % 4 + ((self.view ^ view) & 4))
 
     @property
-    def name(self) -> str:
-        """The image as messages call it."""
-        name = self.path or (
-            "an array" if self._position is None else f"image {self._position} of X"
-        )
-        return name if self.index is None else f"{name} (slice {self.index})"
+    def mask(self) -> np.ndarray | None:
+        """The lesion mask as booleans (H, W), or None."""
+        if self.mask_source is None:
+            return None
+        image, mask = self.whole(), self.mask_source.as_mask()
+        self._check_same_size(self.mask_source, mask, image)
+        return self.frame(mask, image)
 
-    def stored(self, *, mask: bool = False) -> np.ndarray:
-        """Give the grey values as the file stores them, before scaling, cropping or turning."""
-        kind = kind_of(self.files[0]) if self.files else "array"
-        if kind in ("nifti", "itk", "dicom"):
-            return self._section(mask)
-        if kind == "mat":
-            pixels = read_mat(self.source, "tumorMask" if mask else "image")
+    def stored(self) -> np.ndarray:
+        """Give the first sequence's grey values as stored, before scaling, cropping or turning."""
+        if (volume := self._volume()) is not None:
+            return volume.section(self.plane, self.index, self.name)
+        if isinstance(self.source, np.ndarray):
+            pixels = self.source
+        elif kind_of(self.source) == "mat":
+            pixels = read_mat(self.source, "image")
         else:
-            pixels = self.source if kind == "array" else read_picture(self.source, mask=mask)
-        check_picture(pixels, self.name)
-        if self.channel is None:
-            return to_grey(pixels)
-        pixels = np.atleast_3d(pixels)
-        check_channel(self.channel, pixels.shape[2], self.name)
-        return pixels[..., self.channel]
+            pixels = read_picture(self.source)
+        return pick_channel(pixels, self.channel, self.name)
 
     def as_mask(self) -> np.ndarray:
         """Read this image as a mask."""
-        return self.stored(mask=True) > 0
+        if (volume := self._volume()) is not None:
+            mask = volume if isinstance(volume, VolumeMask) else VolumeMask(volume, volume.grid)
+            return mask.section(self.plane, self.index, self.name)
+        if isinstance(self.source, np.ndarray):
+            return drawn_in_picture(self.source)
+        if kind_of(self.source) == "mat":
+            return read_mat(self.source, "tumorMask") > 0
+        return read_picture_mask(self.source)
 
-    def _section(self, mask: bool) -> np.ndarray:
-        volume = load_volume(self.files)
-        *shape, channels = volume.voxels.shape
-        check_channel(self.channel, channels, self.name)
-        plane = _own_plane(shape) or self.plane
-        count = shape[PLANES.index(plane)]
-        if (self.index is None and count > 1) or not 0 <= (self.index or 0) < count:
-            raise ImageError(
-                f"{self.name}: the file is a volume of {count} slices. "
-                "Get them with read_volume or load_dataset."
-            )
-        pixels, spacing = volume.section(plane, self.index or 0)
-        pixels = pixels[..., self.channel or 0]
-        check_picture(pixels, self.name)
-        height, width = (round(side) for side in pixels.shape * spacing / spacing.min())
-        if (height, width) == pixels.shape:
-            return pixels
-        check_size((height, width), self.name)
-        # Hot pixels are clipped first: stretching would make many of a few.
-        values = pixels.astype(np.float32) if mask else normalise(pixels, self.name)
-        method = Image.Resampling.NEAREST if mask else Image.Resampling.BILINEAR
-        return np.asarray(Image.fromarray(values).resize((width, height), method))
-
-    def _whole(self) -> np.ndarray:
+    def whole(self) -> np.ndarray:
+        """Give the first sequence in [0, 1], before cropping or turning."""
         return normalise(self.stored(), self.name)
 
-    def _framed(self, values: np.ndarray, image: np.ndarray) -> np.ndarray:
-        return turn(cut(values, head_box(image)) if self.crop else values, self.view)
+    def head_box(self, whole: np.ndarray) -> Box:
+        """Give the square that ``crop`` keeps, from the result of ``whole``."""
+        box = head_box(whole if self._head_in is None else self._head_in.whole())
+        check_size((box[2], box[2]), f"The square around the head in {self.name}")
+        return box
+
+    def frame(self, values: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        """Crop and turn values for the pixels of ``whole``, as the image itself is."""
+        if self.crop:
+            top, left, side = self.head_box(whole)
+            values = cut(values, top, left, (side, side))
+        return turn(values, self.view)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        image = self._whole()
-        return np.asarray(self._framed(image, image), dtype)
+        images = [self.whole(), *(other.whole() for other in self.others)]
+        for other, image in zip(self.others, images[1:], strict=True):
+            self._check_same_size(other, image, images[0])
+        framed = [self.frame(image, images[0]) for image in images]
+        return np.asarray(np.dstack(framed) if self.others else framed[0], dtype)
 
-    def _identity(self) -> tuple[Any, ...]:
-        return self.files or _array_digest(self.source), self._choice(), self.mask_source
+    def _volume(self) -> Volume | None:
+        if isinstance(self.source, Volume):
+            return self.source
+        is_volume = self.files and kind_of(self.files[0]) in VOLUME_KINDS
+        return open_volume(self.files, self.channel) if is_volume else None
+
+    def _check_same_size(self, other: "Slice", theirs: np.ndarray, ours: np.ndarray) -> None:
+        if theirs.shape != ours.shape:
+            raise ImageError(
+                f"{other.name} is {theirs.shape}, but its image {self.name} is {ours.shape}. "
+                "They must have one size."
+            )
 
     def _choice(self) -> tuple[Any, ...]:
         index = None if self.index is None else int(self.index)
         return index, self.plane, self.channel, self.crop, self.view
 
+    def _identity(self) -> tuple[Any, ...]:
+        source = self.path if isinstance(self.source, VolumeFile) else self.source
+        source = array_digest(source) if isinstance(source, np.ndarray) else source
+        return source, self._choice(), self.mask_source, self.others
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Slice) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash((self.path, self._choice()) if self.files else self._identity())
 
     def __repr__(self) -> str:
         return f"Slice({self.name})"
@@ -181,62 +247,16 @@ def turn(values: np.ndarray, view: int) -> np.ndarray:
 
 def content_keys(slices: Iterable[Slice]) -> list[str]:
     """Give each image a key that changes whenever its pixels do, without decoding it."""
-    sources: dict[Any, str] = {}
-    keys = []
-    for image in slices:
-        source = image.files or id(image.source)
-        if source not in sources:
-            sources[source] = "".join(map(file_digest, image.files)) or _array_digest(image.source)
-        keys.append(hashlib.sha256(f"{sources[source]}{image._choice()}".encode()).hexdigest()[:40])
-    return keys
+    digests: dict[int, str] = {}
 
+    def describe(image: Slice) -> str:
+        if id(source := image.source) not in digests:
+            if isinstance(source, Volume):
+                digests[id(source)] = source.digest()
+            else:
+                digests[id(source)] = "".join(map(file_digest, image.files)) or array_digest(source)
+        linked = [*image.others, *([image._head_in] if image.crop and image._head_in else [])]
+        return f"{digests[id(source)]}{image._choice()}{list(map(describe, linked))}"
 
-def _array_digest(array: np.ndarray) -> str:
-    return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
-
-
-def _own_plane(shape: Iterable[int]) -> str | None:
-    """A volume one voxel thick is a picture, in whichever plane it lies."""
-    return next((plane for plane, side in zip(PLANES, shape, strict=True) if side == 1), None)
-
-
-def volume_slices(files: Files, plane: str, channel: int | None) -> list[Slice]:
-    """List the slices of one volume from its header alone."""
-    header = read_header(files)
-    check_channel(channel, header.channels, files[0])
-    shape = header.canonical_shape()
-    count = 1 if _own_plane(shape) else shape[PLANES.index(plane)]
-    source = files if len(files) > 1 else files[0]
-    return [Slice(source, index, plane, channel) for index in range(count)]
-
-
-def read_image(path: PathLike) -> np.ndarray:
-    """Read a picture, a single DICOM image or a figshare ``.mat`` file.
-
-    Returns a grey float32 array (H, W), scaled to [0, 1] by its own range.
-    """
-    return np.asarray(Slice(path))
-
-
-def read_volume(
-    path: PathLike, *, plane: str = "axial", modality: int | None = None
-) -> list[Slice]:
-    """List the slices of a NIfTI, MetaImage, NRRD or DICOM file, or of a DICOM folder.
-
-    Axial slices run from the feet to the head, coronal ones from front to back, and sagittal
-    ones from right to left, however the file stores them. Pixels are made square. ``modality``
-    is the channel of a 4-D volume. The series of a folder follow one another; ``load_dataset``
-    tells them apart.
-    """
-    check_plane(plane)
-    if not isinstance(modality, int | None):
-        raise ValueError(f"modality={modality!r} must be the number of a channel, from 0.")
-    path = os.path.abspath(os.path.expanduser(path))
-    if not os.path.isdir(path):
-        if kind_of(path) not in ("nifti", "itk", "dicom"):
-            raise ImageError(f"{path} is not a NIfTI, MetaImage, NRRD or DICOM file.")
-        return volume_slices((path,), plane, modality)
-    series = find_series(list_files(path))
-    if not series:
-        raise ImageError(f"{path} holds no DICOM files. Use load_dataset for other folders.")
-    return [image for one in series for image in volume_slices(one.files, plane, modality)]
+    images = list(slices)  # The sources must stay alive, or their ids would be used again.
+    return [hashlib.sha256(describe(image).encode()).hexdigest()[:40] for image in images]

@@ -1,5 +1,4 @@
 """Attention, and deep and texture features pooled under it."""
 
+from ._attention import Projection
 from ._features import LesionFeatures
-
-__all__ = ["LesionFeatures"]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.optim.lr_scheduler import OneCycleLR
 
 FINE = 2  # the head scores FINE x FINE points in each cell of the map
 CHANNELS = 256  # the most that the projection keeps
@@ -111,13 +112,12 @@ def train_head(
         for b in rows[torch.randperm(len(rows), generator=random)].split(_BATCH)
     ]
     optimiser = torch.optim.AdamW(head.to(device).parameters(), weight_decay=0.05, fused=True)
+    schedule = OneCycleLR(  # The rate rises for a fifth of the way, then falls.
+        optimiser, _RATE, max(10, len(batches)), pct_start=0.2, div_factor=1e3, cycle_momentum=False
+    )
     for step, batch in enumerate(batches):
         if stop.is_set():
             return
-        done = (step + 0.5) / len(batches)  # the rate rises for a fifth of the way, then falls
-        optimiser.param_groups[0]["lr"] = (
-            _RATE * math.sin(math.pi / 2 * min(done / 0.2, (1 - done) / 0.8)) ** 2
-        )
         view = step % data.maps.shape[1]
         maps, masks = (
             data.maps[:, view].index_select(0, batch).to(device),
@@ -130,3 +130,4 @@ def train_head(
             (loss + _mask_loss(scores, masks.flip(2) if view else masks)).backward()
         optimiser.step()
         optimiser.zero_grad()
+        schedule.step()

@@ -8,24 +8,32 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .._engine.base import COUNT, ImageTransformer
-from .._engine.crop import framed
-from .._engine.device import computing, count_workers, in_threads, seeded
-from .._engine.extract import stream
-from .._engine.heat import heat_maps
-from .._engine.job import Job
-from .._engine.training import restored, state_of
-from .._scale import column_scale
-from .._splits import check_labels, stratified_folds, stratified_sample
-from ..deep._backbone import Backbone
-from ..deep._features import BACKBONE_CONSTRAINTS, layer_names
-from ..io import Slice, as_slices
+from ..deep import BACKBONE_CONSTRAINTS, Backbone, layer_names
+from ..engine import (
+    COUNT,
+    ImageTransformer,
+    Job,
+    Locator,
+    column_scale,
+    computing,
+    count_workers,
+    crop_to_head,
+    draw_seed,
+    in_threads,
+    names_by_sequence,
+    restored,
+    seeded,
+    state_of,
+    stream,
+)
+from ..folds import check_labels, groups_or_patients, stratified_folds, stratified_sample
+from ..io import Slice
 from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, attention, train_head
 from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells, mask_grids
 
@@ -36,7 +44,7 @@ _CHUNK = 128  # images whose maps are in hand at once, at 224 pixels
 _SHARE = Interval(Real, 0, None, closed="left")
 
 
-class LesionFeatures(ImageTransformer):
+class LesionFeatures(ImageTransformer, Locator):
     """Frozen deep and texture features, pooled where a small learned attention finds the lesion.
 
     ``fit`` trains four attention heads, each on three quarters of the patients, from the labels
@@ -77,6 +85,8 @@ class LesionFeatures(ImageTransformer):
         The training images whose masks were used.
     """
 
+    _algorithms = ("patch maps", "texture")
+    _last_fitted = "gain_"
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ImageTransformer._parameter_constraints,
@@ -141,24 +151,20 @@ class LesionFeatures(ImageTransformer):
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the attention-pooled, the whole-image and the texture columns."""
-        check_is_fitted(self)
-        return (self._describe(framed(X, self.crop)) - self.mean_) * self.gain_
+        return (self._describe(self._cropped(self._new_images(X))) - self.mean_) * self.gain_
 
-    def locate(self, X: Any) -> np.ndarray:
-        """Give heat maps (n, H, W) in [0, 1], each over its whole image.
-
-        After training with masks, a value estimates the chance of lesion. Otherwise it is the
-        attention relative to its peak. Where the images differ in size, every map is stretched
-        to the most common one.
-        """
-        check_is_fitted(self)
-        slices = as_slices(X)
+    def heat_grids(self, X: Any) -> list[tuple[np.ndarray, Slice]]:
+        """Map the chance of lesion or, after training without masks, the relative attention."""
+        slices = self._cropped(self._new_images(X))
         grids: dict[int, np.ndarray] = {}
-        for rows, scores, _ in self._looks(framed(slices, self.crop), self._jobs()[:1]):
+        for rows, scores, _ in self._head_scores(slices, self._jobs()[:1]):
             mean = scores.mean(0)
             heat = mean.sigmoid() if self.n_masks_ else (mean - mean.amax((1, 2), True)).exp()
             grids |= dict(zip(rows, heat.cpu().numpy(), strict=True))
-        return heat_maps(grids, slices, self.crop)
+        return [(grids[row], image) for row, image in enumerate(slices)]
+
+    def _cropped(self, slices: list[Slice]) -> list[Slice]:
+        return crop_to_head(slices) if self.crop else slices
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the names ``lesion_0``, ..., ``global_0``, ..., ``lesion_<texture column>``."""
@@ -166,34 +172,41 @@ class LesionFeatures(ImageTransformer):
         return np.array([name for names, _ in self._blocks() for name in names], object)
 
     def _blocks(self) -> list[tuple[list[str], float]]:
-        channels = range(len(self.projection_.weight))
+        count = len(self.projection_.weight) // len(self.sequences_)
+        channels = names_by_sequence([str(i) for i in range(count)], self.sequences_)
+        texture = names_by_sequence(list(TEXTURE.columns), self.sequences_)
         blocks = [
             ([f"lesion_{i}" for i in channels], 1.0),
             ([f"global_{i}" for i in channels], self.global_weight),
-            ([f"lesion_{name}" for name in TEXTURE.columns], self.texture_weight),
+            ([f"lesion_{name}" for name in texture], self.texture_weight),
         ]
         return [block for block in blocks if block[1]]
 
     def _jobs(self) -> list[Job]:
         self._validate_params()
-        maps = PatchMaps(Backbone.of(self), layer_names(self.layers), bool(self.mirror))
+        maps = PatchMaps(self.backbone_.verified(), self.layers_, bool(self.mirror))
         return [self._job(maps), *([self._job(TextureCells())] if self.texture_weight else [])]
 
     def _frozen(
         self, slices: list[Slice], jobs: list[Job]
     ) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """Give the jobs' results a few images at a time, with their rows."""
+        """Give the jobs' results a few images at a time, with their rows.
+
+        The maps are (n, views, g, g, C), with the channels of all sequences side by side.
+        """
         step = max(1, _CHUNK * 224**2 // max(224, jobs[0].extractor.size) ** 2)
-        size, device = 2 * jobs[0].batch_size, jobs[0].device
+        size, device = 2 * jobs[0].batch_size, jobs[0].runtime.device
         for rows, tables in stream(slices, jobs, step, n_jobs=self.n_jobs, verbose=self.verbose):
             for i in range(0, len(rows), size):
-                yield (
-                    rows[i : i + size],
-                    [torch.from_numpy(t[i : i + size]).to(device) for t in tables],
-                )
+                maps, *cells = (torch.from_numpy(t[i : i + size]).to(device) for t in tables)
+                maps = maps.unflatten(1, (len(self.sequences_), -1)).movedim(1, 4).flatten(4)
+                yield rows[i : i + size], [maps, *cells]
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
-        jobs, slices = self._jobs(), framed(X, self.crop)
+        slices = self._cropped(self._start_fit(X))
+        self.backbone_ = Backbone.of(self)
+        self.layers_ = layer_names(self.layers) or self.backbone_.middle_layers()
+        jobs, groups = self._jobs(), groups_or_patients(groups, slices)
         classes, labels = np.unique(check_labels(y, len(slices)), return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has 1 class; attention is learned from at least two.")
@@ -203,13 +216,15 @@ class LesionFeatures(ImageTransformer):
         with computing(count_workers(self.n_jobs)):
             sample, data = self._training_set(slices, labels, jobs)
         self._train(
-            data, [np.flatnonzero(np.isin(sample, fit)) for fit, _ in splits], jobs[0].device
+            data,
+            [np.flatnonzero(np.isin(sample, fit)) for fit, _ in splits],
+            jobs[0].runtime.device,
         )
         del data
-        trust = np.ones((len(splits), len(slices)), np.float32)
+        counted = np.ones((len(splits), len(slices)), np.float32)
         for head, (_, held) in enumerate(splits):
-            trust[:, held] = np.arange(len(splits))[:, None] == head
-        table = self._describe(slices, torch.from_numpy(trust))
+            counted[:, held] = np.arange(len(splits))[:, None] == head
+        table = self._describe(slices, torch.from_numpy(counted))
         self._learn_scale(table)
         return (table - self.mean_) * self.gain_
 
@@ -236,7 +251,7 @@ class LesionFeatures(ImageTransformer):
         return sample, TrainingSet(projected, torch.from_numpy(labels[sample]), masks)
 
     def _train(self, data: TrainingSet, shares: list[np.ndarray], device: torch.device) -> None:
-        seed = int(check_random_state(self.random_state).randint(2**30))
+        seed = draw_seed(self.random_state)
         with seeded(seed):
             heads = [Head(data.maps.shape[-1], int(data.labels.max()) + 1) for _ in shares]
         stop = threading.Event()
@@ -249,12 +264,14 @@ class LesionFeatures(ImageTransformer):
         in_threads(train, range(len(heads)), count_workers(self.n_jobs), stop)
         self.heads_ = [state_of(head) for head in heads]
 
-    def _looks(
+    def _head_scores(
         self, slices: list[Slice], jobs: list[Job]
     ) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
         """Give rows, each head's scores averaged over the views, and the frozen results."""
         shape = len(self.projection_.bias), len(self.heads_[0]["classify.bias"])
-        heads = [restored(lambda: Head(*shape), state, jobs[0].device) for state in self.heads_]
+        heads = [
+            restored(lambda: Head(*shape), state, jobs[0].runtime.device) for state in self.heads_
+        ]
         for rows, (maps, *cells) in self._frozen(slices, jobs):
             maps = maps.float()
             projected = self.projection_(maps).flatten(0, 1)
@@ -269,15 +286,15 @@ class LesionFeatures(ImageTransformer):
                 [maps, *cells],
             )
 
-    def _describe(self, slices: list[Slice], trust: Tensor | None = None) -> np.ndarray:
-        """Pool under the heads' mean attention. ``trust`` (heads, n) says which heads count."""
+    def _describe(self, slices: list[Slice], counted: Tensor | None = None) -> np.ndarray:
+        """Pool under the heads' mean attention. ``counted`` (heads, n) says which heads count."""
         table = np.empty((len(slices), sum(len(names) for names, _ in self._blocks())), np.float32)
         with computing(count_workers(self.n_jobs)):
-            for rows, scores, (maps, *cells) in self._looks(slices, self._jobs()):
+            for rows, scores, (maps, *cells) in self._head_scores(slices, self._jobs()):
                 each = torch.stack([attention(head_scores) for head_scores in scores])
-                if trust is not None:
-                    each = each * trust[:, rows, None, None].to(each)
-                weights = F.normalize(each.sum(0), p=1, dim=(1, 2))  # type: ignore[arg-type]
+                if counted is not None:
+                    each = each * counted[:, rows, None, None].to(each)
+                weights = F.normalize(each.sum(0), p=1, dim=(1, 2))
                 by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
                 blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
                 blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
@@ -285,7 +302,8 @@ class LesionFeatures(ImageTransformer):
                     coarse = F.interpolate(
                         weights[:, None], TEXTURE_GRID, mode="bilinear", antialias=True
                     )
-                    blocks.append(TEXTURE.features(cells[0], coarse[:, 0]))
+                    own_cells = cells[0].chunk(len(self.sequences_), 1)
+                    blocks += [TEXTURE.features(own, coarse[:, 0]) for own in own_cells]
                 table[rows] = torch.cat(blocks, 1).cpu().numpy()
         return table
 

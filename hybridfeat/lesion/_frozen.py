@@ -5,36 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from .._engine.cache import Cache
-from .._engine.device import BatchFunction, compiles, in_threads
-from .._engine.job import Extractor, Job
-from ..deep._maps import NetworkExtractor, Taps, last_layers, to_half
-from ..io import Slice
-from ..io._slice import content_keys
-from ..texture._families import ALL_FAMILIES, Texture
+from ..deep import NetworkExtractor, layer_maps, to_half
+from ..engine import ALGORITHMS, BatchFunction, Cache, Extractor, Job, Runtime, in_threads
+from ..io import Slice, content_keys
+from ..texture import ALL_FAMILIES, Texture
 
 TEXTURE = Texture(ALL_FAMILIES, 224)
 TEXTURE_GRID = 14  # divides the side of every band
 _PATCH = 14  # the fewest pixels along one cell of a map
-
-
-def _middle_layers(network: nn.Module) -> tuple[str, ...]:
-    """Choose the layers that locate best: later ones describe objects, and lose the place."""
-    stages = list(getattr(network, "feature_info", ()))
-    if len(stages) < 4:
-        return last_layers(network)
-    if stages[0]["reduction"] == stages[-1]["reduction"]:  # a transformer: half and 3/4 deep
-        return tuple(stages[len(stages) * quarters // 4 - 1]["module"] for quarters in (2, 3))
-    return tuple(stage["module"] for stage in stages[-3:-1])
-
-
-def _keep_map(maps: Tensor, _token: Tensor | None) -> Tensor:
-    if maps.ndim != 4:
-        raise ValueError("Attention needs maps, but a layer gives a vector. Name others in layers.")
-    return maps.clone()  # the next layer may work in place
 
 
 @dataclass(frozen=True)
@@ -44,22 +25,25 @@ class PatchMaps(NetworkExtractor):
     mirror: bool
 
     def identity(self) -> str:
-        return f"patch maps 1 {self.backbone.identity()} {self.layers} {self.mirror}"
+        version = ALGORITHMS["patch maps"]
+        return f"patches {version} {self.backbone.identity()} {self.layers} {self.mirror}"
 
     def batch_size(self, device: torch.device) -> int:
         return max(1, super().batch_size(device) // (1 + self.mirror))
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        taps = Taps(self.backbone, self.layers or _middle_layers, _keep_map, device, precision)
+    def build(self, runtime: Runtime) -> BatchFunction:
+        network = layer_maps(self.backbone, self.layers, runtime)
 
         def maps(images: Tensor) -> Tensor:
             views = torch.stack([images, images.flip(3)][: 1 + self.mirror], 1)
-            layers = taps(views.flatten(0, 1))
+            layers = [layer for layer, _ in network(views.flatten(0, 1))]
+            if any(layer.ndim != 4 for layer in layers):
+                raise ValueError("Attention needs maps, but a layer gives a vector. Name others.")
             side = min(max(layer.shape[2] for layer in layers), self.size // _PATCH)
             joined = torch.cat([F.adaptive_avg_pool2d(layer, side) for layer in layers], 1)
             return to_half(joined.permute(0, 2, 3, 1).unflatten(0, views.shape[:2]))
 
-        return self.at_precision(maps, device, precision)
+        return runtime.in_arithmetic(maps, self.probe)
 
 
 class TextureCells(Extractor):
@@ -70,8 +54,8 @@ class TextureCells(Extractor):
     def identity(self) -> str:
         return f"cells {TEXTURE_GRID} {TEXTURE.identity()}"
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        return lambda images: TEXTURE.cells(images, TEXTURE_GRID, compiles(device, precision))
+    def build(self, runtime: Runtime) -> BatchFunction:
+        return lambda images: TEXTURE.cells(images, TEXTURE_GRID, runtime.tuned)
 
 
 def mask_grids(slices: Sequence[Slice], side: int, job: Job, workers: int) -> Tensor:

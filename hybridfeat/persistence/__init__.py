@@ -1,5 +1,3 @@
 """Models in files."""
 
 from ._file import load, read_model_info, save
-
-__all__ = ["load", "read_model_info", "save"]

@@ -5,7 +5,7 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pickle import PicklingError
 from types import GeneratorType
 from typing import Any
@@ -18,16 +18,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from .._engine.base import DEFAULTS, ImageEstimator
-from .._versions import library_versions
-from .._walk import everything
-from ..classifiers import SVMClassifier
-from ..io._output import check_writable, replacing
-from ..io._slice import PathLike
+from ..engine import SETTINGS, ImageEstimator, library_versions
+from ..io import PathLike, check_writable, replacing
+from . import _format1
+from ._migrations import TooNew, migrate
+from ._objects import everything, rewrite
 from ._trust import check_trees, drop_search_trees, trusted_names
-from ._weights import record_weights, restore_weights
+from ._types import from_record, is_record, to_record
+from ._weights import attach_weights, check_random_weights, find_weights, record_weights
 
-FORMAT = 1
+FORMAT = 2
 _HEADER, _MODEL = "hybridfeat.json", "model.skops"
 
 
@@ -52,6 +52,11 @@ def save(
         Any notes that JSON can hold. ``read_model_info`` gives them back.
     trusted : list of classes, functions or their full names
         Those of your own that the model uses. ``load`` must be given them too.
+
+    Examples
+    --------
+    >>> save(model, "model.hf")  # doctest: +SKIP
+    >>> load("model.hf").predict(images)  # doctest: +SKIP
     """
     import skops.io
 
@@ -63,9 +68,9 @@ def save(
     check_writable(path)
     model = _portable(model)
     with replacing(path) as temporary, ZipFile(temporary, "w", strict_timestamps=False) as archive:
-        weights = record_weights(model, archive, embed_weights)
+        weights = record_weights(_networks(model), archive, embed_weights)
         try:
-            content = skops.io.dumps(model)
+            content = skops.io.dumps(rewrite(model, to_record))
         except (TypeError, PicklingError) as error:
             raise ValueError(f"The model holds something that is not data: {error}") from error
         if unknown := _untrusted(content, trusted):
@@ -100,27 +105,45 @@ def load(
         Any of ``device``, ``cache``, ``n_jobs`` and ``verbose``, for all of the model's parts.
         Those that it was trained with are not kept.
     """
-    import skops.io
-
     if unknown := set(settings) - set(_LOCAL):
         raise TypeError(f"load takes {', '.join(_LOCAL)} as settings, not {unknown.pop()}.")
     files = [weights] if isinstance(weights, str | os.PathLike) else weights or []
     with _opened(path) as (archive, header):
-        with _damage(path):
-            content = archive.read(_MODEL)
-            refused = _untrusted(content, trusted)
-        if refused:
-            raise ValueError(
-                f"{path} asks for {refused}, which is not part of a hybridfeat model. Pass it as "
-                "trusted=[...] only if you know that code."
-            )
-        with _damage(path):
-            model = skops.io.loads(content, trusted_names(trusted))
+        is_format_1 = header["format"] == 1
+        model = _read_dump(path, archive, trusted, is_format_1)
+        places = find_weights(header["weights"], archive, files)
+        with _damage(path, but=(OSError, TooNew)):
+            if is_format_1:
+                model = _format1.to_records(model, header, places)
+            model = rewrite(model, lambda x: from_record(migrate(x)) if is_record(x) else x)
             check_trees(model)
-        _set_local(model, settings)
-        offered = [os.path.abspath(os.path.expanduser(file)) for file in files]
-        restore_weights(model, header["weights"], archive, offered)
+        check_random_weights(header["weights"])
+    for part in _networks(model):
+        attach_weights(part, places)
+    _set_local(model, settings)
     return model
+
+
+def _read_dump(path: PathLike, archive: ZipFile, trusted: Sequence[Any], is_format_1: bool) -> Any:
+    import skops.io
+    from skops.io.exceptions import UntrustedTypesFoundException
+
+    with _damage(path):
+        content = archive.read(_MODEL)
+        if is_format_1:
+            content, trusted = _format1.with_stand_ins(content), [*trusted, *_format1.STAND_INS]
+        with suppress(UntrustedTypesFoundException):
+            return skops.io.loads(content, trusted_names(trusted))
+    raise ValueError(
+        f"{path} asks for {_untrusted(content, trusted)}, which is not part of a hybridfeat model. "
+        "Pass it as trusted=[...] only if you know that code."
+    )
+
+
+def _networks(model: Any) -> list[Any]:
+    """List the fitted estimators that rest on a backbone."""
+    estimators = (part for part in everything(model) if isinstance(part, ImageEstimator))
+    return [part for part in estimators if hasattr(part, "backbone_")]
 
 
 def read_model_info(path: PathLike) -> dict[str, Any]:
@@ -130,7 +153,7 @@ def read_model_info(path: PathLike) -> dict[str, Any]:
 
 
 # What belongs to a machine, and not to a model. A file must not name a folder to write to.
-_LOCAL = {name: DEFAULTS[name] for name in ("device", "cache", "n_jobs", "verbose")}
+_LOCAL = {name: SETTINGS[name] for name in ("device", "cache", "n_jobs", "verbose")}
 # Parameters that a file holds in a simpler form. A generator of splits is spent by the fit.
 _PLAIN: dict[Any, Callable[[Any], Any]] = {
     os.PathLike: os.fspath,
@@ -155,8 +178,10 @@ def _portable(model: Any) -> Any:
                 "A backbone that is a torch module is code, which a model file cannot hold. Use a "
                 "backbone's name with weights=FILE, or store this model with pickle."
             )
-        if isinstance(part, SVMClassifier) and hasattr(part, "machine_"):
-            part._slope()  # after calibration, it lets go of its training rows
+        if isinstance(part, ImageEstimator) and part.__sklearn_is_fitted__():
+            part.check_unchanged()
+        if isinstance(part, BaseEstimator) and "calibration_" in vars(part):
+            part.calibration_.slope(part.machine_)  # It then lets go of its training rows.
     plain = {
         id(part): convert(part)
         for part in everything(model)
@@ -185,9 +210,11 @@ def _damaged(path: PathLike, cause: object) -> ValueError:
 
 
 @contextmanager
-def _damage(path: PathLike) -> Iterator[None]:
+def _damage(path: PathLike, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     try:
         yield
+    except but:
+        raise
     except Exception as error:  # malformed content can fail in any way
         raise _damaged(path, error) from error
 

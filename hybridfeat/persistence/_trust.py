@@ -1,4 +1,4 @@
-"""What a model file may hold: data, and classes of hybridfeat's and scikit-learn's."""
+"""What a model file may hold beside records: data, and a part of scikit-learn."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +8,7 @@ from sklearn import feature_selection, metrics, model_selection
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import BaseDecisionTree
 
-from .._routing import AcceptGroups
-from .._walk import everything
-from ..classifiers._machine import Machine, Solution
-from ..classifiers._svm import Calibration
-from ..lesion._attention import Projection
+from ._objects import everything
 
 # Beyond what skops trusts. None of them does anything when it is built.
 _HELPERS = (
@@ -37,14 +33,8 @@ _HELPERS = (
 
 
 def trusted_names(extra: Sequence[Any]) -> list[str]:
-    from sklearn.base import BaseEstimator
-
-    import hybridfeat  # its public names, which load lazily
-
-    public = [getattr(hybridfeat, name) for name in dir(hybridfeat)]
+    """List the full names that skops may load: ours, and the user's ``extra`` ones."""
     things = [
-        *(kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)),
-        *(AcceptGroups, Calibration, Machine, Projection, Solution),
         *(kind for kind in vars(model_selection).values() if hasattr(kind, "get_n_splits")),
         *(getattr(metrics, name) for name in metrics.__all__ if name.endswith(("_score", "_loss"))),
         *(

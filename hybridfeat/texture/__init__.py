@@ -3,6 +3,7 @@
 from ._contourlet import contourlet, inverse_contourlet
 from ._curvelet import curvelet
 from ._dwt import dwt
+from ._families import ALL_FAMILIES, Texture
 from ._features import (
     ContourletFeatures,
     CurveletFeatures,
@@ -10,15 +11,3 @@ from ._features import (
     RadiomicFeatures,
     TextureFeatures,
 )
-
-__all__ = [
-    "ContourletFeatures",
-    "CurveletFeatures",
-    "DWTFeatures",
-    "RadiomicFeatures",
-    "TextureFeatures",
-    "contourlet",
-    "curvelet",
-    "dwt",
-    "inverse_contourlet",
-]

@@ -9,8 +9,7 @@ import pywt
 import torch
 from torch import Tensor
 
-from .._engine.device import BatchFunction, compiles
-from .._engine.job import Extractor
+from ..engine import ALGORITHMS, BatchFunction, Extractor, Runtime
 from ._bank import Bank, check_sides
 from ._contourlet import contourlet_bank, contourlet_multiple
 from ._curvelet import curvelet_bank, curvelet_multiple
@@ -114,7 +113,7 @@ class Texture(Extractor):
         }
 
     def identity(self) -> str:
-        return f"texture 1 {self.families} {self.size} {len(self.columns)}"
+        return f"texture {ALGORITHMS['texture']} {self.families} {self.size} {len(self.columns)}"
 
     def cells(self, images: Tensor, grid: int = 1, compiled: bool = False) -> Tensor:
         """Give the moments of all bands of images (n, 1, H, W): (n, bands, 4, grid, grid)."""
@@ -124,6 +123,5 @@ class Texture(Extractor):
     def features(self, cells: Tensor, weights: Tensor | None = None) -> Tensor:
         return statistics(cells, weights).flatten(1)[:, list(self.columns.values())]
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
-        compiled = compiles(device, precision)
-        return lambda images: self.features(self.cells(images, 1, compiled))
+    def build(self, runtime: Runtime) -> BatchFunction:
+        return lambda images: self.features(self.cells(images, 1, runtime.tuned))

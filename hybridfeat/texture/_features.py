@@ -5,8 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from .._engine.base import COUNT, IMAGE_SIZE, FrozenTransformer
-from .._engine.job import Extractor
+from ..engine import COUNT, IMAGE_SIZE, Extractor, FrozenTransformer
 from ._families import ALL_FAMILIES, Contourlets, Curvelets, Family, Texture, Wavelets
 from ._radiomics import COLUMNS, Radiomics
 
@@ -50,19 +49,23 @@ class RadiomicFeatures(_SizedTransformer):
         The settings that all image estimators share.
     """
 
-    def _extractors(self) -> list[Extractor]:
-        return [Radiomics(self.image_size)]
+    _algorithms = ("radiomics",)
+
+    def _extractor(self) -> Extractor:
+        return Radiomics(self.image_size)
 
     def _names(self) -> list[str]:
         return COLUMNS
 
 
 class _TextureTransformer(_SizedTransformer):
+    _algorithms = ("texture",)
+
     @abstractmethod
     def _families(self) -> tuple[Family, ...]: ...
 
-    def _extractors(self) -> list[Extractor]:
-        return [Texture(self._families(), self.image_size)]
+    def _extractor(self) -> Extractor:
+        return Texture(self._families(), self.image_size)
 
     def _names(self) -> list[str]:
         return list(Texture(self._families(), self.image_size).columns)
@@ -77,6 +80,12 @@ class TextureFeatures(_TextureTransformer):
         The side of the square that images are resized to. A multiple of 8.
     device, precision, batch_size, cache, n_jobs, verbose
         The settings that all image estimators share.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms
+    >>> TextureFeatures().fit_transform(make_phantoms(2, n_slices=1).images).shape
+    (2, 199)
     """
 
     def _families(self) -> tuple[Family, ...]:

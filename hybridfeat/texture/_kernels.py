@@ -3,7 +3,9 @@
 import numba
 import numpy as np
 
-_kernel = numba.njit(nogil=True, cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+from ..engine import compiled_kernel
+
+_kernel = compiled_kernel("contract", "reassoc")
 _F = np.float32
 
 

@@ -7,8 +7,7 @@ import torch
 from scipy.stats import entropy
 from torch import Tensor
 
-from .._engine.device import BatchFunction
-from .._engine.job import Extractor
+from ..engine import ALGORITHMS, BatchFunction, Extractor, Runtime
 
 _LEVELS = 32
 _PERCENTILES = (10, 25, 50, 75, 90)
@@ -56,9 +55,9 @@ class Radiomics(Extractor):
     size: int
 
     def identity(self) -> str:
-        return f"radiomics 1 {self.size}"
+        return f"radiomics {ALGORITHMS['radiomics']} {self.size}"
 
-    def build(self, device: torch.device, precision: str) -> BatchFunction:
+    def build(self, runtime: Runtime) -> BatchFunction:
         def run(images: Tensor) -> Tensor:
             return torch.from_numpy(np.stack([_describe(i) for i in images[:, 0].cpu().numpy()]))
 

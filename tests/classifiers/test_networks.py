@@ -11,14 +11,20 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 
 import hybridfeat as hf
-from hybridfeat._engine import cache as cache_module
 from hybridfeat.classifiers._capsules import drop_capsules, margin_loss, route, squash
+from hybridfeat.deep import Front, first_trained_layer, trainable_tail, tune_for_training
 from hybridfeat.deep._backbone import Backbone
-from hybridfeat.deep._split import split
-from hybridfeat.deep._trainable import TrainableWinograd, tune_for_training
+from hybridfeat.deep._trainable import TrainableWinograd
+from hybridfeat.engine import Runtime
+from hybridfeat.engine import _cache as cache_module
 from tests.helpers import TinyNet, relative_error
 
 CPU = torch.device("cpu")
+
+
+def split(backbone, n_blocks):
+    front = Front(backbone, (first_trained_layer(backbone, n_blocks),))
+    return front, *trainable_tail(backbone, n_blocks, 1)
 
 
 def two_blocks():
@@ -111,7 +117,7 @@ def test_one_seed_gives_one_result_and_a_second_fit_starts_afresh(model, phantom
 def test_the_frozen_part_runs_once_for_each_view_and_stays_unchanged(phantoms, cache):
     model = finetune(n_views=3, epochs=7, patience=7, cache=cache)
     original = copy.deepcopy(model.backbone.state_dict())
-    model._input()  # this passes one probe, to find the blocks
+    model._resolve()  # this passes one probe, to find the blocks
     TinyNet.batches.clear()
     model.fit(phantoms.images, phantoms.target, phantoms.groups)
     held = len(model.validation_rows_)
@@ -178,7 +184,7 @@ def test_front_and_tail_make_up_the_backbone(name, n_blocks):
     front, tail, channels = split(backbone, n_blocks)
     images = torch.rand(2, 1, 160, 160)
     with torch.no_grad():
-        actual = tail(front.build(CPU, "auto")(images).float())
+        actual = tail(front.build(Runtime(CPU, tuned=True))(images).float())
         expected = network.forward_features(backbone.scaler(CPU)(images))
     if expected.ndim == 3:
         actual, expected = actual.flatten(2).mT, expected[:, 1:]
@@ -200,7 +206,7 @@ def test_a_backbone_that_cannot_be_cut_runs_whole_and_trains_its_last_block(phan
     network, images = Residual(), torch.rand(2, 1, 32, 32)
     front, tail, _ = split(backbone := Backbone.find(network, "pretrained", 0, 32), 1)
     actual, expected = (
-        tail(front.build(CPU, "auto")(images).float()),
+        tail(front.build(Runtime(CPU, tuned=True))(images).float()),
         network(backbone.scaler(CPU)(images)),
     )
     assert relative_error(actual.detach(), expected.detach()) < 2e-3

@@ -127,7 +127,7 @@ def test_augmented_keeps_views_together_and_learns_them(phantoms, monkeypatch):
     model = hf.Augmented(make_pipeline(tiny_hybrid(), hf.SVMClassifier(C=1000))).fit(
         phantoms.images, phantoms.target
     )
-    assert_array_equal(seen[0], np.arange(48).repeat(8))
+    assert_array_equal(seen[0], np.arange(16).repeat(3 * 8))
     assert model.score([np.asarray(image).T for image in phantoms.images], phantoms.target) == 1
 
 

@@ -53,7 +53,7 @@ def test_a_mask_beside_its_image(tmp_path):
     ("names", "message"),
     [
         (["a.docx", "b.docx"], r"2 x \.docx.*Accepted.*BraTS"),
-        (["images/1.png", "masks/1.png"], "manifest"),
+        (["images/1.png", "masks/2.png"], "manifest"),
         (["a/1.png", "b/p/1.png"], "different depths"),
         (["a/1.png", "b/1.png", "preview.png"], "preview.png"),
         (["train/a/1.png", "extra/a/1.png"], "extra"),

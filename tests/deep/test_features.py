@@ -154,11 +154,11 @@ def test_a_bad_parameter_is_named(params, error, message):
 
 
 def test_weights_that_cannot_be_had_are_not_substituted(monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise RuntimeError("403 Forbidden")
 
     monkeypatch.setattr(_weights, "_found", {})
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
     with pytest.raises(OSError, match=r"vgg19.*403 Forbidden.*local file"):
         hf.DeepFeatures().fit(SMALL)

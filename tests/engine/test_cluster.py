@@ -13,10 +13,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hybridfeat as hf
-from hybridfeat._engine import cache
-from hybridfeat._engine.device import count_workers
-from hybridfeat._engine.job import built
 from hybridfeat.cli._app import app
+from hybridfeat.engine import _cache as cache
+from hybridfeat.engine._device import count_workers
+from hybridfeat.engine._job import built
 from tests.helpers import TinyNet, picture, save, save_manifest, tiny_deep, tiny_hybrid
 
 distributed = pytest.importorskip("distributed")

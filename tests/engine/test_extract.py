@@ -9,9 +9,9 @@ from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_info
 
 import hybridfeat as hf
-from hybridfeat._engine import cache
-from hybridfeat._engine.device import half_if_accurate
-from hybridfeat._engine.extract import stream
+from hybridfeat.engine import _cache as cache
+from hybridfeat.engine._device import half_if_accurate
+from hybridfeat.engine._extract import stream
 from tests.helpers import TinyNet, picture, save, tiny_deep, tiny_hybrid
 
 
@@ -179,7 +179,7 @@ def test_a_stream_recomputes_only_what_does_not_fit(files, monkeypatch, decodes)
     for _ in range(3):
         list(
             stream(
-                [hf.Slice(file) for file in files], tiny_deep()._jobs(), 1, n_jobs=1, verbose=False
+                [hf.Slice(file) for file in files], [tiny_deep().job()], 1, n_jobs=1, verbose=False
             )
         )
     assert len(decodes) == 12 + 3 + 3

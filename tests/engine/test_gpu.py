@@ -9,11 +9,12 @@ from sklearn.base import clone
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import hybridfeat as hf
-from hybridfeat._engine.augment import DRAWS, augment
-from hybridfeat._engine.training import restored, state_of
 from hybridfeat.classifiers._cae_vgg import _adapter, _Latent
 from hybridfeat.deep._autoencoder import Autoencoder
 from hybridfeat.deep._backbone import Backbone
+from hybridfeat.engine import Runtime
+from hybridfeat.engine._augment import DRAWS, augment
+from hybridfeat.engine._training import restored, state_of
 from hybridfeat.lesion._attention import Head, Projection
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -54,14 +55,19 @@ def test_a_model_trained_on_the_gpu_agrees_on_the_cpu(phantoms, model):
     assert np.linalg.norm(gpu - cpu) < 2e-2 * np.linalg.norm(cpu)
 
 
+def fitted(number, **params):
+    model = clone(TRAINED[number]).set_params(epochs=1, **params)
+    return model.fit(hf.make_phantoms(2, n_slices=1, random_state=0).images, [0, 1])
+
+
 def extractors():
-    front = TRAINED[0]._input()
+    front = fitted(0, n_views=1)._input()
     stages = state_of(Autoencoder()), state_of(_adapter())
-    lesion = [job.extractor for job in TRAINED[4]._jobs()]
+    lesion = [job.extractor for job in fitted(4)._jobs()]
     return {
-        "vgg": hf.DeepFeatures("vgg11", **SMALL)._pooled(),
-        "vit": hf.DeepFeatures("test_vit", **SMALL)._pooled(),
-        "texture": hf.TextureFeatures(image_size=64)._extractors()[0],
+        "vgg": hf.DeepFeatures("vgg11", **SMALL)._extractor(),
+        "vit": hf.DeepFeatures("test_vit", **SMALL)._extractor(),
+        "texture": hf.TextureFeatures(image_size=64)._extractor(),
         "front": front,
         "latent": _Latent(front.backbone, front.layers, *stages),
         "patch maps": lesion[0],
@@ -93,14 +99,14 @@ def test_extractors_keep_everything_on_the_device(fake_gpu, monkeypatch):
             monkeypatch.setattr(Backbone, "load", lambda *_, n=network, **__: n)
         with fake_gpu, torch.no_grad():
             images = torch.empty(2, 1, extractor.size, extractor.size, device=CUDA)
-            assert extractor.build(CUDA, "float32")(images).device == CUDA, name
+            assert extractor.build(Runtime(CUDA))(images).device == CUDA, name
 
 
 @needs_no_gpu
 def test_trained_networks_keep_everything_on_the_device(fake_gpu):
     capsules, tail = (
-        TRAINED[2]._network(3),
-        clone(TRAINED[0]).set_params(precision="float32")._network(3),
+        fitted(2)._network(3),
+        fitted(0, n_views=1, precision="float32")._network(3),
     )
     head = restored(lambda: Head(8, 2), state_of(Head(8, 2)), torch.device("cpu"))
     projection = Projection.fit(torch.rand(50, 8))

@@ -3,8 +3,9 @@ import pytest
 import torch
 from torch import nn
 
-from hybridfeat._engine.augment import augment
-from hybridfeat._engine.training import Trainer, restored
+from hybridfeat.engine import Runtime
+from hybridfeat.engine._augment import augment
+from hybridfeat.engine._training import Trainer, restored
 
 CPU = torch.device("cpu")
 X = torch.linspace(-1, 1, 16)[:, None]
@@ -21,7 +22,7 @@ def squared(outputs, targets):
 
 
 def fit(held, *, epochs=40, rate=0.05, slope=2.0, precision="auto"):
-    trainer = Trainer(epochs, rate, 4, CPU, precision, False)
+    trainer = Trainer(epochs, rate, 4, Runtime.choose(CPU, precision), False)
     validation = None if held is None else lambda: [(X, held * X)]
     return trainer.fit(line(), squared, 2, lambda _: [(X, slope * X)] * 2, validation)
 

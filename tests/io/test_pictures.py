@@ -110,13 +110,18 @@ def test_wrong_shapes_are_refused(X, message):
         as_slices(X)
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_pixels_that_are_not_finite_name_the_image(tmp_path, value):
+def test_nan_is_background():
+    head = np.where(P > 60, P, 0)
+    assert_allclose(hf.Slice(np.where(head, head, np.nan)), scaled(head), atol=1e-6)
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
+def test_infinite_pixels_name_the_image(tmp_path, value):
     bad = P.astype(np.float32)
     bad[3, 3] = value
-    with pytest.raises(ValueError, match=r"bad\.tif has NaN"):
+    with pytest.raises(ValueError, match=r"bad\.tif has infinite"):
         hf.read_image(save(tmp_path / "bad.tif", bad))
-    with pytest.raises(ValueError, match="image 1 of X has NaN"):
+    with pytest.raises(ValueError, match="image 1 of X has infinite"):
         hf.DWTFeatures().transform([P, bad])
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import uid
 
 import hybridfeat as hf
-from hybridfeat.io import _volumes
+from hybridfeat.io import _volume, _volume_files
 from tests.helpers import picture, save_dicom, save_nifti, scaled
 
 V = picture(0, (5, 12, 14)).astype(np.int16)  # to the head, the back, the left
@@ -74,10 +74,10 @@ def test_a_truncated_volume_is_named(tmp_path, name):
         np.asarray(hf.read_volume(path)[-1])
 
 
-def test_nan_in_a_volume_names_the_slice(tmp_path):
+def test_infinity_in_a_volume_names_the_slice(tmp_path):
     voxels = V.astype(np.float32)
-    voxels[2, 1, 1] = np.nan
-    with pytest.raises(ValueError, match=r"a\.nii \(slice 2\) has NaN"):
+    voxels[2, 1, 1] = np.inf
+    with pytest.raises(ValueError, match=r"a\.nii \(slice 2\) has infinite"):
         hf.DWTFeatures().transform(hf.read_volume(save_nifti(tmp_path / "a.nii", voxels)))
 
 
@@ -93,13 +93,13 @@ def test_shuffled_slices_decompress_each_volume_once(tmp_path, monkeypatch):
     paths = [save_nifti(tmp_path / f"{i}.nii.gz", picture(100 + i, (40, 8, 8))) for i in range(6)]
     slices = [image for path in paths for image in hf.read_volume(path)]
     np.random.default_rng(0).shuffle(slices)
-    reads, original = [], _volumes.read_header
+    reads, original = [], _volume_files._nibabel_voxels
     monkeypatch.setattr(
-        _volumes, "read_header", lambda files: reads.append(files) or original(files)
+        _volume_files, "_nibabel_voxels", lambda path: reads.append(path) or original(path)
     )
-    _volumes.load_volume.cache_clear()
+    _volume._recently_read.cache_clear()
     monkeypatch.setattr(
-        _volumes.load_volume.cache, "getsizeof", lambda _: _volumes.CACHE_BYTES // 2
+        _volume._recently_read.cache, "getsizeof", lambda _: _volume.CACHE_BYTES // 2
     )
     model = hf.DWTFeatures(image_size=32, n_jobs=1)
     features = model.transform(slices)

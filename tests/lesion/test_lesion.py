@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import hybridfeat as hf
-from hybridfeat._engine.heat import heat_map
+from hybridfeat.engine import lay_over
 from hybridfeat.lesion import _features
 from tests.helpers import TinyNet
 
@@ -151,8 +151,8 @@ def test_a_heat_map_lands_on_the_uncropped_image(view):
     pixels = np.zeros((70, 100), np.float32)
     pixels[5:65, 50:90] = np.random.default_rng(0).random((60, 40))
     image = hf.Slice(pixels).turned(view)
-    cropped = np.asarray(hf.HeadCrop().transform([image])[0, 0])
-    assert_array_equal(heat_map(cropped, image, cropped=True), np.asarray(image))
+    cropped = hf.HeadCrop().transform([image])[0, 0]
+    assert_array_equal(lay_over(np.asarray(cropped), cropped, image), np.asarray(image))
 
 
 def test_the_plot_tints_the_lesion(fitted):

@@ -1,1 +1,0 @@
-"""Devices, precision, batching, the feature cache and the base of the image transformers."""

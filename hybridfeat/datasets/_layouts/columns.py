@@ -1,0 +1,98 @@
+"""What the columns of a manifest mean, under the names that people give them."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from ...io import sequence_name, standard_name
+from .._found import Request
+from .._names import split_of
+from .._tables import Records, as_typed
+
+_NUMBER = "(id|identifier|no|nr|num|number|code|uid)?"
+# The earlier a name stands, the surer it is to mean a person, and not one of their scans.
+_PATIENT_COLUMNS = [
+    f"(anon|anonymi[sz]ed|tcga|tcia)?(patient|pat|pt){_NUMBER}|pid",
+    f"(subject|subj|sub|participant|person|individual){_NUMBER}",
+    f"mrn|(medicalrecord|hospital|record){_NUMBER}(?<!hospital)|bcrpatientbarcode",
+    "(patient|subject)s?name",
+    f"case{_NUMBER}|brats.*id",
+]
+_KNOWN = {"path", "mask", "slice", "split", "fold", "modality", "sequence", "session", "visit", ""}
+_HOLDS_FILES = re.compile(r"(?i)[/\\]|\.[a-z][a-z0-9]{1,4}$")
+
+
+def patient_column(names: list[str]) -> str | None:
+    """Find the column that names the patient, such as ``participant_id`` or ``MRN``."""
+    letters = {name: re.sub(r"[\W_]", "", name) for name in names}
+    matches = (n for p in _PATIENT_COLUMNS for n in names if re.fullmatch(p, letters[n]))
+    return "patient" if "patient" in names else next(matches, None)
+
+
+def _sequence_in(column: str, request: Request) -> str | None:
+    """Give the sequence of a column such as ``t1ce`` or ``flair_path``."""
+    name = re.sub("^(path|file|image)[ _-]|[ _-](path|file|image)$", "", column)
+    is_asked_for = standard_name(name) in map(standard_name, request.sequences)
+    is_mask = re.search("mask|seg", name)
+    return standard_name(name) if (sequence_name(name) or is_asked_for) and not is_mask else None
+
+
+def is_header(names: list[str], request: Request) -> bool:
+    """Tell whether a row names a column of images and, where they are needed, of labels."""
+    sequences = {name for name in names if "path" not in names and _sequence_in(name, request)}
+    # Beside unknown columns, masks do not give the labels: one of those may be meant as the label.
+    only_masks = "mask" in names and set(names) <= {*_KNOWN, *sequences, patient_column(names)}
+    has_labels = "label" in names or only_masks or not request.labels
+    return bool("path" in names or sequences) and has_labels
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The roles of one manifest's columns."""
+
+    images: tuple[str, ...]  # This is "path", or a column for each sequence.
+    sequences: tuple[str, ...]
+    patient: str | None
+    split: str | None
+    has_labels: bool
+    is_for_training: bool
+
+    @classmethod
+    def of(cls, records: Records, request: Request) -> Self:
+        values = {n: [r[n] for r in records.values()] for n in next(iter(records.values()))}
+        sequences = {
+            name: sequence
+            for name in values
+            if "path" not in values and (sequence := _sequence_in(name, request))
+        }
+        # A column such as "t1 volume" is named for a sequence, but lists no files.
+        with_files = {
+            n: s for n, s in sequences.items() if any(map(_HOLDS_FILES.search, values[n]))
+        }
+        sequences = with_files or sequences
+        patient = patient_column(list(values))
+        if patient is None and len(set(values.get("id", ()))) < len(values.get("id", ())):
+            patient = "id"  # An id that repeats is not just the number of the row.
+        splits = (
+            n for n in values if n != "label" and "test" in set(map(split_of, set(values[n])))
+        )
+        split = "split" if "split" in values else next(splits, None)
+        has_labels = "label" in values and request.labels
+        images = tuple(sequences) or ("path",)
+        return cls(images, tuple(sequences.values()), patient, split, has_labels, request.labels)
+
+    def standard(self, record: dict[str, str]) -> dict[str, str]:
+        """Give a row under the standard names. For prediction, labels and masks are not read."""
+        row = dict(record)
+        if "sequence" in row:
+            row.setdefault("modality", row["sequence"])
+        if self.patient:
+            row["patient"] = as_typed(row.pop(self.patient))
+        if self.split:
+            row["split"] = row[self.split]
+        if self.has_labels:
+            row["label"] = as_typed(row["label"])
+        if not self.is_for_training:
+            row = {k: v for k, v in row.items() if k not in ("label", "mask", "split")}
+            row |= {"patient": row["patient"] or "unknown"} if self.patient else {}
+        return row

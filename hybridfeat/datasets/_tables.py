@@ -1,0 +1,149 @@
+"""A CSV, TSV or Excel file, as people and spreadsheets save it, becomes rows of text."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..io import first_few, reading
+
+Records = dict[int, dict[str, str]]  # These are the rows, by the number that a spreadsheet shows.
+IsHeader = Callable[[list[str]], bool]
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_MOST_TITLE_ROWS = 30
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})?(\.[0-9]+)?(?<=[0-9])([eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_NOT_AVAILABLE = re.compile(
+    r"(?i)#?n[/.]?a\.?|nan|null|\[not available\]|[-.?\u2013\u2014]+|#.*[!?]"
+)
+
+
+class NoHeader(ValueError):
+    """A table lacks the columns that were looked for."""
+
+
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell is empty, or says that its value is not available."""
+    return not cell or _NOT_AVAILABLE.fullmatch(cell) is not None
+
+
+def read_table(path: str, is_header: IsHeader, needs: str) -> Records:
+    """Give the rows below the header, as text, under column names in lower case.
+
+    The header is the first row that ``is_header`` accepts, so titles may stand above it. It also
+    settles the delimiter, or the sheet. ``needs`` names its columns for the error message.
+    """
+    is_workbook = path.lower().endswith(_WORKBOOKS)
+    readings = _sheets(path) if is_workbook else _delimited(path)
+    matches = {
+        key: start for key, rows in readings.items() if (start := _header_row(rows, is_header))
+    }
+    if not matches:
+        first = max((next(iter(rows.values()), []) for rows in readings.values()), key=len)
+        if not first:
+            raise ValueError(f"{path} is empty, so it lists no images.")
+        cells = first_few([repr(cell[:40]) for cell in first], 12)
+        raise NoHeader(f"{path} needs {needs} in its header, but its first row has: {cells}.")
+    if is_workbook and len(matches) > 1:
+        raise ValueError(
+            f"{path} has such a table in the sheets {first_few(list(matches))}. Keep one."
+        )
+    key, start = max(matches.items(), key=lambda match: len(readings[match[0]][match[1]]))
+    if not is_workbook:
+        _check_quotes(path, key)
+    return _records(path, readings[key], start)
+
+
+def _tidy(rows: Iterable[Iterable[Any]]) -> dict[int, list[str]]:
+    numbered = {
+        number: [re.sub("[\u200b\ufeff]", "", str(cell)).strip() for cell in cells]
+        for number, cells in enumerate(rows, 1)
+    }
+    return {number: cells for number, cells in numbered.items() if any(cells)}
+
+
+def _sheets(path: str) -> dict[str, dict[int, list[str]]]:
+    with reading(path):
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, keep_default_na=False, engine="calamine"
+        )
+    return {name: _tidy(sheet.fillna("").to_numpy()) for name, sheet in sheets.items()}
+
+
+def _parser(path: str, delimiter: str, *, strict: bool = False) -> Any:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(
+            f'{path} is not UTF-8 text. Save it as "CSV UTF-8", or as .xlsx.'
+        ) from None
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _delimited(path: str) -> dict[str, dict[int, list[str]]]:
+    try:
+        return {delimiter: _tidy(_parser(path, delimiter)) for delimiter in ",;\t|"}
+    except csv.Error as error:
+        raise ValueError(f"{path} has a stray quote ({error}).") from None
+
+
+def _check_quotes(path: str, delimiter: str) -> None:
+    parser = _parser(path, delimiter, strict=True)
+    try:
+        list(parser)
+    except csv.Error as error:
+        raise ValueError(f"{path}: row {parser.line_num} has a stray quote ({error}).") from None
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [as_typed(cell).lower() for cell in cells]
+
+
+def _header_row(rows: dict[int, list[str]], is_header: IsHeader) -> int | None:
+    top = list(rows)[:_MOST_TITLE_ROWS]
+    return next((number for number in top if is_header(_column_names(rows[number]))), None)
+
+
+def _records(path: str, rows: dict[int, list[str]], start: int) -> Records:
+    header = _column_names(rows[start])
+    if twice := sorted({name for name in header if name and header.count(name) > 1}):
+        raise ValueError(f"{path} has two columns named {first_few(twice)}. Rename or remove one.")
+    width = max(i for i, name in enumerate(header) if name) + 1
+    body = {n: cells for n, cells in rows.items() if n > start and cells != rows[start]}
+    if long := [number for number, cells in body.items() if any(cells[width:])]:
+        raise ValueError(
+            f"{path}: more cells than the header has in rows {first_few(long)}. "
+            "Put quotes around text that holds the delimiter, and give each column a name."
+        )
+    return {
+        number: {
+            name: cell for name, cell in zip(header, cells + [""] * width, strict=False) if name
+        }
+        for number, cells in body.items()
+    }
+
+
+def as_typed(cell: str) -> str:
+    """Give one form for text that looks the same: accents joined, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def with_numbers(records: Iterable[dict[str, str]], text: Iterable[str]) -> pd.DataFrame:
+    """Make a table whose columns, other than ``text``, are numbers where that loses nothing."""
+    table = pd.DataFrame(list(records))
+    for name in table.columns.difference(list(text)):
+        cells = table[name].mask(table[name].map(is_missing)).dropna()
+        # "46,5" can only be a decimal comma, and it shows what "1,234" means in the same column.
+        with_comma = [cell for cell in cells if "," in cell]
+        if not all(map(_THOUSANDS.fullmatch, with_comma)):
+            cells = cells.map(lambda cell: cell.replace(",", "."))
+        values = set(cells)
+        if all(map(_NUMBER.fullmatch, values)) and len(set(map(float, values))) == len(values):
+            table[name] = pd.to_numeric(cells)
+    return table

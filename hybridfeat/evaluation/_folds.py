@@ -1,0 +1,56 @@
+"""Fit a model on each fold's training rows, and predict the fold's test rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from ..engine import active_client, sharing_features
+from ..folds import Split, fit_grouped
+from ..io import Slice
+from ..prediction import predict_scores
+from ._study import Study
+
+
+def run_folds(
+    estimator: Any, study: Study, splits: list[Split], classes: np.ndarray, n_jobs: int | None
+) -> Iterator[tuple[Any, pd.DataFrame]]:
+    """On a cluster, the first fold runs here: its extraction is spread, and serves the others."""
+    if client := active_client():
+        with sharing_features(client):
+            first = _run_fold(estimator, study, splits[0], classes)
+        yield first
+        splits = splits[1:]
+    tasks = (delayed(_run_fold)(estimator, study, split, classes) for split in splits)
+    yield from Parallel(n_jobs, return_as="generator")(tasks)
+
+
+def _run_fold(
+    estimator: Any, study: Study, split: Split, classes: np.ndarray
+) -> tuple[Any, pd.DataFrame]:
+    train, test = split
+    model = fit_grouped(
+        estimator, _safe_indexing(study.X, train), study.y[train], study.units[train]
+    )
+    leaked = np.isin(study.units[test], study.units[train])
+    return model, predict_rows(model, study, test, classes).assign(leaked=leaked)
+
+
+def _without_masks(X: Any) -> Any:
+    def strip(item: Any) -> Any:
+        return item.without_mask() if isinstance(item, Slice) else item
+
+    if isinstance(X, pd.DataFrame):
+        return X.apply(_without_masks)
+    if getattr(X, "dtype", None) != np.dtype(object):
+        return X
+    return X.map(strip) if isinstance(X, pd.Series) else np.frompyfunc(strip, 1, 1)(X)
+
+
+def predict_rows(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
+    """Predict some rows. The model does not get their masks."""
+    X = _without_masks(_safe_indexing(study.X, rows))
+    return predict_scores(model, X, classes).set_axis(rows)

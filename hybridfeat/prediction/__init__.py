@@ -1,0 +1,5 @@
+"""A fitted model on new images: labels, probabilities, tables and heat maps."""
+
+from ._locate import can_locate, check_can_locate, heat_maps, locate, maps_to_nifti
+from ._scores import predict_scores
+from ._table import predict_table, summarise_scans, trained_on

@@ -1,0 +1,95 @@
+"""``predict_table``, and its summary for each scan."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ..datasets import describe_rows
+from ..engine import parts_with
+from ..io import (
+    UNNAMED,
+    Scan,
+    Series,
+    Slice,
+    as_rows,
+    images_in,
+    is_images,
+    object_array,
+    printable,
+)
+from ._scores import predict_scores
+
+
+def trained_on(model: Any) -> tuple[tuple[str, ...], str]:
+    """Give the sequences and the plane in which a model takes scans."""
+    first = next(iter(parts_with(model, "sequences_")), None)
+    return (first.sequences_, first.plane_ or "axial") if first else ((UNNAMED,), "axial")
+
+
+def slices_for(model: Any, scan: Scan) -> list[Slice]:
+    """Cut a scan as the model's training data was, in the sequences that the model needs."""
+    sequences, plane = trained_on(model)
+    return (scan.select(sequences) if set(sequences) <= set(scan.sequences) else scan).slices(plane)
+
+
+def predict_table(model: Any, X: Any) -> pd.DataFrame:
+    """Predict images, and say which each row is.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        A recipe, or any pipeline or search.
+    X : images, or a table with a column of images
+        A ``Scan`` stands for its slices, in the plane and sequences that the model was trained on.
+
+    Returns
+    -------
+    DataFrame
+        A row for each image, with the columns path, slice, patient, predicted and
+        ``proba_<class>``. A classifier with no probabilities gives ``score_<class>``.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms, make_recipe
+    >>> data = make_phantoms(8, n_slices=2, random_state=0)
+    >>> model = make_recipe("texture").fit(data.images, data.target)
+    >>> list(predict_table(model, data.images))
+    ['path', 'slice', 'patient', 'predicted', 'proba_normal', 'proba_tumor']
+    """
+    check_is_fitted(model)
+    X = [X] if isinstance(X, Scan) else X
+    images = images_in(X) or as_rows(X)
+    if any(isinstance(row, Scan) for row in images):
+        cuts = (slices_for(model, row) if isinstance(row, Scan) else [row] for row in images)
+        X = images = [image for cut in cuts for image in cut]
+    if is_images(X) and not hasattr(X, "columns"):
+        X = object_array(images)
+    return describe_rows(images).join(predict_scores(model, X))
+
+
+def summarise_scans(table: pd.DataFrame, images: Sequence[Slice]) -> pd.DataFrame:
+    """Give each scan's slices by predicted class, and each class's mean and top probability.
+
+    Blank slices are counted apart. There is no one verdict: a tumour fills few of the slices.
+    """
+    rows_of: dict[Scan, list[int]] = {}
+    for row, image in enumerate(images):
+        if image.scan:
+            rows_of.setdefault(image.scan, []).append(row)
+    summaries = []
+    for scan, rows in rows_of.items():
+        shown = table.iloc[[row for row in rows if np.asarray(images[row]).any()]]
+        summary: dict[str, Any] = {"path": printable(scan.path)}
+        if "series" in table and isinstance(series := scan.volumes[0], Series):
+            summary["series"] = series.about.uid
+        summary |= {"patient": printable(scan.patient), "slices": len(rows)}
+        summary["blank"] = len(rows) - len(shown)
+        for column in table.filter(regex="^proba_"):
+            label = column.removeprefix("proba_")
+            summary[f"n_{label}"] = (shown["predicted"].astype(str) == label).sum()
+            summary[f"mean_{label}"], summary[f"max_{label}"] = shown[column].agg(["mean", "max"])
+        summaries.append(summary)
+    return pd.DataFrame(summaries)
