@@ -9,7 +9,7 @@ import sklearn
 from sklearn.svm import SVC
 
 from ..engine import usable_memory
-from ..folds import stratified_sample
+from ..folds import Split, folds_without_groups, stratified_folds, stratified_sample
 from ._probability import least_lead
 
 # Up to this many rows, the whole kernel matrix (800 MB at the limit) is computed at once.
@@ -87,6 +87,12 @@ class Problem:
     def sample(self) -> np.ndarray:
         """Choose rows that one kernel matrix can hold."""
         return stratified_sample(self.y, MAX_KERNEL_ROWS)
+
+    def folds(self, count: int) -> list[Split]:
+        """Give inner folds that keep groups whole, or else clusters of similar rows."""
+        if self.groups is None:
+            return folds_without_groups(self.X, self.y, count)
+        return stratified_folds(self.y, self.groups, count)
 
 
 @dataclass(frozen=True)

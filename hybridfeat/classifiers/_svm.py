@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ..folds import check_class_count, encode, stratified_folds
+from ..folds import check_class_count, encode
 from ._machine import Machine, Problem, gram, solve, train
 from ._probability import fit_slope, probabilities, vote
 
@@ -87,9 +87,9 @@ class Calibration:
     def slope(self, machine: Machine) -> float:
         """Give the slope from margins to odds. The first call fits it, and lets go of the rows."""
         if (p := self.problem) is not None:
-            kernel = gram(machine.kernel, p.X, machine.sigma)
+            folds, kernel = p.folds(5), gram(machine.kernel, p.X, machine.sigma)
             margins, rows = [], []
-            for fit, held in stratified_folds(p.y, p.groups, 5):
+            for fit, held in folds:
                 if set(p.y[fit]) == set(p.y):
                     svc = SVC(kernel="precomputed", C=self.C)
                     solution = solve(svc, kernel[np.ix_(fit, fit)], p.y[fit], p.weights[fit])
@@ -141,7 +141,7 @@ class SVMClassifier(BaseSVM):
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Fit. ``groups`` keeps a patient on one side of the calibration folds."""
+        """Fit. Calibration holds out whole ``groups``, or else clusters of similar rows."""
         problem, _ = self._problem(X, y, groups, sample_weight)
         self.machine_ = train(problem, self.kernel, self.sigma, self.C)
         self.calibration_ = Calibration(problem[problem.sample()], self.C)

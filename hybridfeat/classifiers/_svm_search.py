@@ -13,7 +13,7 @@ from sklearn.model_selection import check_cv
 from sklearn.svm import SVC
 
 from ..engine import blas_threads, limit_blas
-from ..folds import Split, stratified_folds, takes_groups
+from ..folds import Split, takes_groups
 from ._machine import Problem, pairwise, solve, to_kernel, train
 from ._probability import fit_slope, hinge_loss, vote
 from ._svm import DEFAULT_SLOPE, POSITIVE, BaseSVM
@@ -36,8 +36,8 @@ class SVMClassifierCV(BaseSVM):
     Cs : sequence of float, optional
         By default 10 alone.
     cv : int, splitter or list of splits
-        A count gives stratified folds, by group when ``fit`` gets groups, and fewer of them
-        where a class has too few groups.
+        A count gives stratified folds that keep groups whole or, where ``fit`` gets no groups,
+        any clumps of similar rows. There are fewer folds where a class has too few groups.
     kernel : {"rbf", "linear"}
     class_weight : dict, "balanced" or None
     n_jobs : int, optional
@@ -112,7 +112,7 @@ class SVMClassifierCV(BaseSVM):
         if self.cv is None or isinstance(self.cv, Integral):
             if (count := 5 if self.cv is None else int(self.cv)) < 2:
                 raise ValueError(f"cv={self.cv} must be at least 2.")
-            splits = stratified_folds(sample.y, sample.groups, count)
+            splits = sample.folds(count)
         else:
             cv = check_cv(self.cv)
             splits = [

@@ -189,6 +189,11 @@ def _portable(model: Any) -> Any:
         if isinstance(part, kind)
     }
     model = copy.deepcopy(model, plain)  # the copy takes these in place of the originals
+    for part in everything(model):
+        if isinstance(part, BaseEstimator) and (request := vars(part).get("_metadata_request")):
+            for holder in (request, *vars(request).values()):
+                if hasattr(holder, "owner"):  # A name serves as well, and makes no circle.
+                    holder.owner = type(part).__name__
     _set_local(model, {})
     drop_search_trees(model)
     return model

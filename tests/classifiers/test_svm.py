@@ -54,10 +54,12 @@ def test_calibration_respects_groups():
     groups = np.tile(np.arange(60), 5)
     X, y = rng.normal(0, 0.2, (60, 25))[groups] + rng.normal(0, 0.01, (300, 25)), groups % 2
     new = rng.normal(0, 0.2, (200, 25))
-    leaky, honest = (
-        hf.SVMClassifier().fit(X, y, g).predict_proba(new).max(1).mean() for g in (None, groups)
+    leaky, honest, unaided = (
+        hf.SVMClassifier().fit(X, y, g).predict_proba(new).max(1).mean()
+        for g in (np.arange(300), groups, None)
     )
-    assert honest < 0.65 < 0.75 < leaky  # the labels are noise
+    assert max(honest, unaided) < 0.65 < 0.75 < leaky  # the labels are noise
+    assert hf.SVMClassifierCV().fit(X, y).best_score_ < 0.65
 
 
 def test_a_search_that_scores_labels_does_not_calibrate(monkeypatch):
