@@ -44,8 +44,8 @@ def cae_vgg(inputs):
 
 
 MODELS = {
-    "finetune": finetune(epochs=20, patience=20, batch_size=16, learning_rate=1e-3),
-    "latent": cae_vgg("latent"),
+    "finetune": finetune(epochs=20, patience=20, batch_size=16, learning_rate=3e-3),
+    "latent": cae_vgg("latent").set_params(image_size=64),  # At 32, VGG's last map is one cell.
     "capsnet": hf.CapsNetClassifier(image_size=48, epochs=10, batch_size=16),
     "capsnet, cross-entropy": hf.CapsNetClassifier(
         image_size=48, epochs=10, batch_size=16, loss="cross-entropy"
@@ -67,7 +67,7 @@ def fitted(request, halves):
 
 def test_it_learns_phantoms(fitted, halves):
     _, test = halves
-    assert fitted.score(test.images, test.target) >= 0.75
+    assert fitted.score(test.images, test.target) >= 0.8
 
 
 def test_an_image_predicts_the_same_alone_and_after_pickling(fitted, halves):
@@ -84,7 +84,8 @@ def test_an_image_predicts_the_same_alone_and_after_pickling(fitted, halves):
 def test_heat_maps_cover_the_images(fitted, halves):
     heat = fitted.locate(halves[1].images[:4])
     assert heat.shape == (4, 48, 48)
-    assert 0 <= heat.min() <= heat.max() <= 1
+    assert 0 <= heat.min() < heat.max() <= 1
+    assert heat.any((1, 2)).all()
     assert len(hf.plot_history(fitted, metric="accuracy").lines) == 2
 
 
@@ -143,10 +144,11 @@ def test_with_views_an_image_and_its_mirror_predict_alike(phantoms):
 
 
 def test_class_weights_shift_the_predictions(phantoms):
-    X, y = phantoms.images, phantoms.target
+    # Each image has both labels, so the weights alone decide. Evidence could outweigh them.
+    X, y = phantoms.images.repeat(2), ["normal", "tumor"] * 48
     for favoured in ("normal", "tumor"):
         model = finetune(class_weight={favoured: 100}, learning_rate=1e-3).fit(X, y)
-        assert (model.predict(X) == favoured).mean() > 0.8
+        assert (model.predict(X) == favoured).all()
 
 
 def test_a_diverged_fit_leaves_no_model(phantoms):
