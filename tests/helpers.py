@@ -6,7 +6,8 @@ import numpy as np
 import pydicom
 import torch
 from PIL import Image
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import hybridfeat as hf
@@ -61,6 +62,60 @@ def save_dicom(path, pixels, z=0, series="1.2.3", syntax=ExplicitVRLittleEndian,
     path.parent.mkdir(parents=True, exist_ok=True)
     data.save_as(path, enforce_file_format=True)
     return path
+
+
+def save_series(folder, voxels, description, gap=1, series=None, **tags):
+    """Store upright voxels as an axial DICOM series."""
+    series = series or generate_uid()
+    for z, pixels in enumerate(voxels):
+        path = folder / f"{series[-8:]}-{z}.dcm"
+        save_dicom(path, pixels, gap * z, series, SeriesDescription=description, **tags)
+    return folder
+
+
+def item(**tags):
+    record = pydicom.Dataset()
+    record.update(tags)
+    return record
+
+
+def save_frames(path, voxels, heights, extra=lambda frame: {}, **tags):
+    """Store an enhanced multi-frame file, with each frame's position and any further groups."""
+    frames = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=[0, 0, z])], **extra(frame))
+        for frame, z in enumerate(heights)
+    ]
+    tags = {"SOPClassUID": EnhancedMRImageStorage, "NumberOfFrames": len(frames)} | tags
+    return save_dicom(path, voxels, PerFrameFunctionalGroupsSequence=frames, **tags)
+
+
+def head(seed=0, shape=(6, 32, 32)):
+    """Give upright voxels of noise within a cylinder."""
+    y, x = np.mgrid[: shape[1], : shape[2]]
+    inside = np.hypot(y - shape[1] / 2, x - shape[2] / 2) < 0.4 * min(shape[1:])
+    return (np.random.default_rng(seed).integers(300, 900, shape) * inside).astype(np.int16)
+
+
+LESION = np.zeros((6, 32, 32), np.uint8)
+LESION[1:3, 8:13, 18:24] = 1
+
+
+def assert_slices(slices, expected, atol=1e-6):
+    assert len(slices) == len(expected)
+    for image, values in zip(slices, expected, strict=True):
+        np.testing.assert_allclose(np.asarray(image), scaled(values), atol=atol)
+
+
+def small_recipe(name):
+    backbone = "vgg11" if name == "cae-vgg" else "test_resnet"
+    model = hf.make_recipe(name, backbone=backbone, weights="random", epochs=1)
+    small = {"image_size": 32, "cae_epochs": 1}
+    keys = {key: key.rpartition("__")[2] for key in model.get_params()}
+    return model.set_params(**{key: small[last] for key, last in keys.items() if last in small})
+
+
+def dwt_svm():
+    return make_pipeline(hf.DWTFeatures(image_size=32), hf.SerialFusion(), hf.SVMClassifier())
 
 
 def save_figshare(path, image, mask, label, patient):

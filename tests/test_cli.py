@@ -1,6 +1,9 @@
+import io
 import json
+import os
 import sys
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import hybridfeat as hf
 from hybridfeat.cli import main
-from tests.helpers import picture, save, save_dicom, save_manifest, save_nifti
+from tests.helpers import picture, save, save_dicom, save_manifest, save_nifti, save_series
 
 
 @pytest.fixture
@@ -187,3 +190,60 @@ def test_train_leaves_out_a_test_split(run, tmp_path):
     for i in range(16):
         save(tmp_path / f"d/{'Testing' if i < 4 else 'Training'}/{'ab'[i % 2]}/{i}.png", picture(i))
     assert "12 images" in run("train d --recipe radiomics --out m")[1]
+
+
+def test_a_model_of_several_sequences_finds_them_in_files_and_in_a_study(run, tmp_path):
+    data = hf.make_phantoms(5, n_slices=6, size=40, modality=["flair", "t1c"], random_state=0)
+    for scan in dict.fromkeys(image.scan for image in data.images):
+        volumes = {name: scan.to_nifti(name).get_fdata() for name in scan.sequences}
+        for name, voxels in (volumes | {"seg": np.uint8(scan.mask)}).items():
+            save_nifti(tmp_path / f"d/{scan.patient}/{scan.patient}_{name}.nii", voxels, (4, 1, 1))
+    names = {"t1_mprage_tra_KM": "t1c", "AX T2 FLAIR": "flair", "localizer": "t1c"}
+    for description, name in names.items():
+        save_series(tmp_path / "study", np.int16(volumes[name]), description, 4, PatientID="007")
+    options = "--backbone test_resnet --weights random --epochs 1"
+    code, text = run(f"train d --modality flair,t1c --out m.hf {options}")
+    assert (code, "Sequences: flair, t1c" in text) == (0, True)
+    files = " ".join(f"d/phantom004/phantom004_{name}.nii" for name in ("t1c", "flair"))
+    assert run(f"predict m.hf {files} study --out p.csv --heat-maps heat")[0] == 0
+    table = pd.read_csv(tmp_path / "p.csv", dtype={"patient": str})
+    assert table["patient"].tolist() == ["phantom004"] * 6 + ["007"] * 6
+    assert_allclose(table["proba_tumor"][:6], table["proba_tumor"][6:], atol=1e-4)
+    first, second = (
+        nibabel.as_closest_canonical(nibabel.load(path)).get_fdata()
+        for path in sorted((tmp_path / "heat").glob("*.nii.gz"))
+    )
+    assert first.any()
+    assert_allclose(first, second, atol=1e-4)
+    assert "'t1c' is not in" in run("predict m.hf d/phantom004/phantom004_flair.nii")[0]
+
+
+def test_an_output_never_overwrites_an_input_and_no_stale_summary_stays(run, manifest, tmp_path):
+    (tmp_path / "w.pth").write_text("weights")
+    (tmp_path / "link").symlink_to(tmp_path / "data/3_mask.png")
+    for out in ("w.pth", "data/0.png", "link"):
+        assert "overwrite" in run(f"train data --recipe texture --weights w.pth --out {out}")[0]
+    assert run("train data --recipe texture --out m")[0] == 0
+    (tmp_path / "p.volumes.csv").write_text("from another run")
+    assert run("predict m data/0.png --out p.csv")[0] == 0
+    assert not (tmp_path / "p.volumes.csv").exists()
+
+
+def test_odd_names_and_a_narrow_console_cost_no_results(phantoms, tmp_path, monkeypatch):
+    for i, image in enumerate(phantoms.images[::3]):
+        name = os.fsdecode(b"caf\xe9%d.png" % i)
+        save(tmp_path / "d" / ["опухоль", "macro", "micro"][i % 3] / name, image.source)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.chdir(tmp_path)
+    for command in (
+        "evaluate d --recipe texture --folds 2 --out out",
+        "extract d --recipe texture --out f.parquet",
+        "train d --recipe texture --out m",
+        "predict m d",
+    ):
+        monkeypatch.setattr(sys, "argv", ["hybridfeat", *command.split()])
+        with pytest.raises(SystemExit, match="0"):
+            main()
+    per_class = json.loads((tmp_path / "out/metrics.json").read_text())["per_class"]
+    assert {"macro (class)", "macro", "опухоль"} < set(per_class)
+    assert len(pd.read_csv(tmp_path / "out/predictions.csv")) == 16

@@ -1,8 +1,11 @@
+import inspect
+import io
 import json
 import os
 import pickle
 import subprocess
 import sys
+import types
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -13,6 +16,7 @@ import skops.io
 import timm
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -20,23 +24,14 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import hybridfeat as hf
+from hybridfeat.engine import ALGORITHMS
 from hybridfeat.folds import fit_grouped
+from hybridfeat.persistence._objects import everything
+from hybridfeat.persistence._types import KINDS
 from hybridfeat.recipes import RECIPES
-from tests.helpers import picture, tiny_deep
+from tests.helpers import dwt_svm, picture, small_recipe, tiny_deep
 
 STORED = Path(__file__).with_name("stored")
-
-
-def small_recipe(name):
-    backbone = "vgg11" if name == "cae-vgg" else "test_resnet"
-    model = hf.make_recipe(name, backbone=backbone, weights="random", epochs=1)
-    small = {"image_size": 32, "cae_epochs": 1}
-    keys = {key: key.rpartition("__")[2] for key in model.get_params()}
-    return model.set_params(**{key: small[last] for key, last in keys.items() if last in small})
-
-
-def dwt_svm():
-    return make_pipeline(hf.DWTFeatures(image_size=32), hf.SerialFusion(), hf.SVMClassifier())
 
 
 def fit(model, data):
@@ -62,6 +57,11 @@ def rewrite(path, member, change):
             archive.writestr(name, change(content) if name == member else content)
 
 
+def attributes(model):
+    estimators = [part for part in everything(model) if isinstance(part, BaseEstimator)]
+    return sorted((type(part).__name__, sorted(vars(part))) for part in estimators)
+
+
 def test_each_recipe_gives_the_same_probabilities_in_a_new_process(phantoms, tmp_path):
     np.save(tmp_path / "X.npy", X := np.stack([image.source for image in phantoms.images[-6:]]))
     expected = {}
@@ -69,6 +69,12 @@ def test_each_recipe_gives_the_same_probabilities_in_a_new_process(phantoms, tmp
         model = fit(small_recipe(name), phantoms[:18])
         hf.save(model, tmp_path / name)
         expected[name] = model.predict_proba(X)
+        with (
+            ZipFile(tmp_path / name) as file,
+            ZipFile(io.BytesIO(file.read("model.skops"))) as dump,
+        ):
+            assert b"hybridfeat." not in dump.read("schema.json")
+        assert attributes(hf.load(tmp_path / name)) == attributes(model)
     code = """if True:
         import sys, numpy as np, hybridfeat as hf
         np.savez("p", **{n: hf.load(n).predict_proba(np.load("X.npy")) for n in sys.argv[1:]})"""
@@ -114,11 +120,63 @@ def test_users_own_pipelines(phantoms, path):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.hf")))
-def test_a_model_stored_in_format_1_opens_whole(name):
+def test_a_model_stored_in_format_1_opens_whole(name, path):
     assert hf.read_model_info(STORED / f"{name}.hf")["format"] == 1
     expected = hf.read_model_info(STORED / f"{name}.hf")["about"]["probabilities"]
     images = np.load(STORED / "images.npy")
-    assert_allclose(hf.load(STORED / f"{name}.hf").predict_proba(images), expected, atol=2e-4)
+    model = hf.load(STORED / f"{name}.hf")
+    assert_allclose(model.predict_proba(images), expected, atol=2e-4)
+    hf.save(model, path)
+    assert hf.read_model_info(path)["format"] == 2
+    assert_allclose(hf.load(path).predict_proba(images), expected, atol=2e-4)
+
+
+def test_the_stored_models_cover_every_estimator():
+    stored = {type(part) for file in STORED.glob("*.hf") for part in everything(hf.load(file))}
+    public = {getattr(hf, name) for name in hf.__all__}
+    estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
+    assert estimators <= stored
+
+
+def test_format_1_keeps_its_layers_and_what_the_command_line_noted(path):
+    hf.save(hf.load(STORED / "texture.hf"), path)
+    model = hf.load(path)
+    assert (model[0].sequences_, model[0].plane_) == (("t2",), "coronal")
+    assert hf.load(STORED / "hybrid.hf")[0].transformers_["deep"].layers_ == ("block4", "block5")
+
+
+def test_a_file_opens_after_a_class_moves_and_gains_a_parameter(saved, phantoms, monkeypatch):
+    expected = hf.load(saved).predict_proba(phantoms.images)
+    source = Path(inspect.getfile(hf.SerialFusion)).read_text()
+    moved = types.ModuleType("hybridfeat.fusion._elsewhere")
+    moved.__package__ = "hybridfeat.fusion"
+    source = source.replace("        *,\n", "        *,\n        whiten: bool = False,\n", 1)
+    source = source.replace("self.weights = weights", "self.weights, self.whiten = weights, whiten")
+    exec(source, vars(moved))
+    monkeypatch.delitem(sys.modules, "hybridfeat.fusion._serial")
+    monkeypatch.setattr("hybridfeat.fusion.SerialFusion", moved.SerialFusion)
+    model = hf.load(saved)
+    assert type(model[1]) is moved.SerialFusion
+    assert clone(model[1]).whiten is False
+    assert_array_equal(model.predict_proba(phantoms.images), expected)
+
+
+def test_a_record_from_a_later_release_asks_for_an_upgrade(saved, monkeypatch):
+    monkeypatch.setitem(KINDS, "SVMClassifier", KINDS["SVMClassifier"]._replace(version=1))
+    with pytest.raises(ValueError, match=r"newer hybridfeat\. Upgrade"):
+        hf.load(saved)
+
+
+def test_a_model_keeps_its_layers_and_algorithms(phantoms, path, monkeypatch):
+    model = fit(small_recipe("deep"), phantoms)
+    hf.save(model, path)
+    monkeypatch.setattr("hybridfeat.deep.Backbone.last_layers", lambda _: ("layer1",))
+    assert_array_equal(
+        hf.load(path).predict_proba(phantoms.images), model.predict_proba(phantoms.images)
+    )
+    monkeypatch.setitem(ALGORITHMS, "pooled maps", 2)
+    with pytest.raises(ValueError, match="version 1 of the algorithm"):
+        hf.load(path).predict(phantoms.images)
 
 
 @pytest.fixture
@@ -144,6 +202,27 @@ def test_weights_are_found_by_checksum(with_file, phantoms, path):
     assert_allclose(loaded.predict_proba(phantoms.images), expected, atol=1e-6)
     assert loaded[0].transformers_["deep"].cache is True
     assert model[0].transformers_["deep"].cache == file.with_name("cache")
+
+
+def test_a_fitted_model_is_tied_to_its_weights(with_file, phantoms, path):
+    model, file, _ = with_file
+    hf.save(model, path)
+    loaded = hf.load(path)
+    torch.save(timm.create_model("test_resnet").state_dict(), file)
+    for use in (model.predict, loaded.predict, lambda _: hf.save(model, path)):
+        with pytest.raises(OSError, match="not the test_resnet weights"):
+            use(phantoms.images)
+
+
+def test_a_relative_path_means_the_file_of_the_fit(phantoms, tmp_path, monkeypatch):
+    for folder in "ba":
+        (tmp_path / folder).mkdir()
+        monkeypatch.chdir(tmp_path / folder)
+        torch.save(timm.create_model("test_resnet").state_dict(), "w.pth")
+    model = hf.DeepFeatures("test_resnet", weights="w.pth", image_size=32)
+    expected = model.fit_transform(phantoms.images)
+    monkeypatch.chdir(tmp_path / "b")
+    assert_array_equal(model.transform(phantoms.images), expected)
 
 
 def test_embedded_weights_need_no_other_file_and_stay_embedded(with_file, phantoms, path):

@@ -183,6 +183,8 @@ class FrozenTransformer(ImageTransformer, ABC):
     def job(self) -> Job:
         """Give what the engine runs for this transformer."""
         self._validate_params()
+        if self.__sklearn_is_fitted__():
+            self.check_unchanged()
         return self._job(self._extractor())
 
     def _resolve(self) -> None:

@@ -108,7 +108,7 @@ def _deal(y: np.ndarray, units: np.ndarray, count: int, seed: int) -> np.ndarray
     """Give each row's fold. Groups are shuffled, sorted by rarest class, and dealt in turn."""
     _, unit = np.unique(units, return_inverse=True)
     rarity = groups_per_class(y, unit).rank(method="first")
-    rarest = pd.Series(rarity.loc[y].to_numpy()).groupby(unit).min().to_numpy()
+    rarest = pd.Series(y).map(rarity).groupby(unit).min().to_numpy()
     order = np.random.default_rng(seed).permutation(len(rarest))
     turn = np.argsort(order[np.argsort(rarest[order], kind="stable")])
     return turn[unit] % count

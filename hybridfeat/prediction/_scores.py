@@ -35,7 +35,8 @@ def _classifier_and_input(model: Any, X: Any) -> tuple[Any, Any]:
     """Go down to the estimator that decides, so that labels and scores share one transform."""
     if hasattr(model, "best_estimator_"):
         return _classifier_and_input(model.best_estimator_, X)
-    if isinstance(model, Pipeline) and type(model).predict is Pipeline.predict:
+    # A pipeline of imbalanced-learn's has steps that only act in fit.
+    if isinstance(model, Pipeline) and not hasattr(type(model), "fit_resample"):
         for _, step in model.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)
         return _classifier_and_input(model[-1], X)

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hybridfeat as hf
-from tests.helpers import picture, save, save_dicom, save_nifti
+from tests.helpers import assert_slices, picture, save, save_dicom, save_nifti
 
 CLEAN = "path,label,patient,age,site\nim/a é.png,None,007,61.5,01\nim/b.png,NA,7,40,1\n"
 VARIANTS = {
@@ -93,3 +93,58 @@ def test_rows_may_be_volumes_and_series(load, tmp_path):
     assert load("path,label,slice\nv.nii,a,2").frame["slice"].tolist() == [2]
     with pytest.raises(ValueError, match="grid"):
         load("path,label,mask\nseries,a,m.nii")
+
+
+@pytest.mark.parametrize("name", ["participant_id", "MRN", "case_id", "PatientName", "Subject No."])
+def test_the_patient_column_under_other_names(load, name):
+    data = load(CLEAN.replace("patient", name))
+    assert data.groups.tolist() == [image.patient for image in data.images] == ["007", "7"]
+
+
+def test_excel_gives_the_same_as_the_clean_table(load, tmp_path):
+    rows = [["My study"], [], *(line.split(",") for line in CLEAN.splitlines())]
+    rows[3][3], rows[4][2:] = 61.5, [7, 40, 1]
+    pd.DataFrame(rows).to_excel(tmp_path / "list.xlsx", header=False, index=False, startcol=1)
+    pd.testing.assert_frame_equal(hf.load_dataset(tmp_path / "list.xlsx").frame, load(CLEAN).frame)
+
+
+def test_na_and_two_forms_of_a_label_are_no_further_classes(load):
+    text = "path,label,patient\nim/b.png,é,1\nim/b.png,e\u0301,2\nim/b.png,x,3\nim/b.png,NA,4"
+    with pytest.warns(UserWarning, match=r"no label \(1\): 4"):
+        assert load(text).target.tolist() == ["é", "é", "x"]
+
+
+def test_a_split_column_under_another_name(load):
+    text = "path,label,set\nim/b.png,a,Training\nim/b.png,a,holdout\n"
+    assert load(text).frame["split"].tolist() == ["Training", "holdout"]
+    with pytest.raises(ValueError, match=r"split other than.*4 \(spare\)"):
+        load(text + "im/b.png,a,spare")
+
+
+def test_ids_that_excel_has_rounded_are_refused(load):
+    with pytest.raises(ValueError, match="rounded"):
+        load(CLEAN.replace("007", "1.23457E+11"))
+
+
+def test_a_slice_number_is_the_files_own(load, tmp_path):
+    voxels = picture(0, (10, 8, 9))
+    save_nifti(tmp_path / "v.nii", voxels, (-1, 1, 1))  # This runs from the head to the feet.
+    assert_slices(load("path,label,slice\nv.nii,a,2").images, voxels[2:3])
+
+
+@pytest.mark.parametrize("ending", ["nii", "png"])
+@pytest.mark.parametrize("form", ["a column for each", "a modality column"])
+def test_several_sequences(load, tmp_path, form, ending):
+    write = save_nifti if ending == "nii" else lambda path, voxels: save(path, voxels[0])
+    for n in range(5):
+        write(tmp_path / f"{n}.{ending}", picture(n, (2, 8, 9)))
+    text = {
+        "a column for each": "patient,label,FLAIR,t1ce\np,a,0.X,1.X\nq,b,2.X,3.X\nr,a,4.X,",
+        "a modality column": "patient,label,modality,path\np,a,FLAIR,0.X\nq,b,T1 post,3.X\n"
+        "p,a,T1 post,1.X\nq,b,FLAIR,2.X\nr,a,FLAIR,4.X",
+    }[form]
+    with pytest.warns(UserWarning, match="lack t1c.*: r"):
+        data = load(text.replace("X", ending), modality=["t1c", "flair"])
+    last = data.images[-1]
+    assert (last.patient, last.sequences, data.target[-1]) == ("q", ("t1c", "flair"), "b")
+    assert_slices(last.by_sequence(), [picture(n, (2, 8, 9))[last.index or 0] for n in (3, 2)])

@@ -11,7 +11,7 @@ from pydicom import uid
 
 import hybridfeat as hf
 from hybridfeat.io import _volume, _volume_files
-from tests.helpers import picture, save_dicom, save_nifti, scaled
+from tests.helpers import assert_slices, picture, save_dicom, save_nifti, scaled
 
 V = picture(0, (5, 12, 14)).astype(np.int16)  # to the head, the back, the left
 PLANES = {
@@ -19,12 +19,6 @@ PLANES = {
     "coronal": V.swapaxes(0, 1)[:, ::-1],
     "sagittal": V.transpose(2, 0, 1)[:, ::-1],
 }
-
-
-def assert_slices(slices, expected):
-    assert len(slices) == len(expected)
-    for image, values in zip(slices, expected, strict=True):
-        assert_allclose(np.asarray(image), scaled(values), atol=1e-6)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"])
