@@ -105,15 +105,15 @@ def _stack_tcga_pictures(rows: list[Row]) -> None:
             folder = os.path.basename(os.path.dirname(path))
             if _TCGA_FOLDER.fullmatch(folder) and (number := re.search("[0-9]+$", stem_of(path))):
                 folders[folder].append((int(number[0]), row))
-    for numbered in folders.values():
+    for folder, numbered in folders.items():
         if len(by_number := dict(numbered)) == len(numbered) > 1:
             ordered = [by_number[number] for number in sorted(by_number)]
-            scan = _scan_of_pictures([row["image"] for row in ordered])
+            scan = _scan_of_pictures([row["image"] for row in ordered], folder)
             for row in ordered:
-                row["image"] = replace(row["image"], scan=scan)
+                row["image"] = replace(row["image"], scan=scan, patient=scan.patient)
 
 
-def _scan_of_pictures(pictures: list[Slice]) -> Scan:
+def _scan_of_pictures(pictures: list[Slice], folder: str) -> Scan:
     stacks = tuple(
         PictureStack(tuple(image.source for image in images), images[0].channel)
         for images in zip(*(picture.by_sequence() for picture in pictures), strict=True)
@@ -121,4 +121,4 @@ def _scan_of_pictures(pictures: list[Slice]) -> Scan:
     masks = tuple(picture.mask_source.source for picture in pictures if picture.mask_source)
     drawing = PictureStack(masks, are_masks=True) if len(masks) == len(pictures) else None
     mask = VolumeMask(drawing, stacks[0].grid) if drawing else None
-    return Scan(pictures[0].sequences, stacks, mask, pictures[0].patient)
+    return Scan(pictures[0].sequences, stacks, mask, pictures[0].patient or folder)

@@ -1,6 +1,7 @@
 """A CSV, TSV or Excel file, as people and spreadsheets save it, becomes rows of text."""
 
 import csv
+import functools
 import io
 import re
 import unicodedata
@@ -18,7 +19,7 @@ IsHeader = Callable[[list[str]], bool]
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _MOST_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})?(\.[0-9]+)?(?<=[0-9])([eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = r"[-+]?[1-9][0-9]{{0,2}}([{0} '][0-9]{{3}})+([{1}][0-9]+)?"
 _NOT_AVAILABLE = re.compile(
     r"(?i)#?n[/.]?a\.?|nan|null|\[not available\]|[-.?\u2013\u2014]+|#.*[!?]"
 )
@@ -139,11 +140,25 @@ def with_numbers(records: Iterable[dict[str, str]], text: Iterable[str]) -> pd.D
     table = pd.DataFrame(list(records))
     for name in table.columns.difference(list(text)):
         cells = table[name].mask(table[name].map(is_missing)).dropna()
-        # "46,5" can only be a decimal comma, and it shows what "1,234" means in the same column.
-        with_comma = [cell for cell in cells if "," in cell]
-        if not all(map(_THOUSANDS.fullmatch, with_comma)):
-            cells = cells.map(lambda cell: cell.replace(",", "."))
-        values = set(cells)
-        if all(map(_NUMBER.fullmatch, values)) and len(set(map(float, values))) == len(values):
-            table[name] = pd.to_numeric(cells)
+        if (numbers := _as_numbers(cells)) is not None:
+            table[name] = numbers
     return table
+
+
+def _as_numbers(cells: pd.Series) -> pd.Series | None:
+    """Read a column with a decimal point or comma. If both would do, as in "1,234", give None."""
+    cells = cells.map(lambda cell: unicodedata.normalize("NFKC", cell))
+    has_comma = any("," in cell for cell in cells)
+    readings = []
+    for thousands, decimal in [",.", ".,"] if has_comma else [",."]:
+        plain = cells.map(functools.partial(_plain_number, thousands=thousands, decimal=decimal))
+        values = set(plain)
+        if all(map(_NUMBER.fullmatch, values)) and len(set(map(float, values))) == len(values):
+            readings.append(pd.to_numeric(plain))
+    return readings[0] if len(readings) == 1 else None
+
+
+def _plain_number(cell: str, thousands: str, decimal: str) -> str:
+    if re.fullmatch(_GROUPED.format(thousands, decimal), cell):
+        cell = re.sub(f"[{thousands} ']", "", cell)
+    return "not a number" if thousands in cell else cell.replace(decimal, ".")

@@ -79,4 +79,6 @@ def names_among(candidates: Sequence[Candidate]) -> list[str]:
 def list_candidates(candidates: Sequence[Candidate]) -> str:
     """Say which sequences there are, for a message."""
     unknown = (c.description for c in candidates if not c.sequence and isinstance(c.image, Series))
-    return first_few([*names_among(candidates), *map(repr, dict.fromkeys(unknown))], 12)
+    return first_few(
+        [*names_among(candidates), *map(repr, dict.fromkeys(filter(None, unknown)))], 12
+    )

@@ -148,3 +148,22 @@ def test_several_sequences(load, tmp_path, form, ending):
     last = data.images[-1]
     assert (last.patient, last.sequences, data.target[-1]) == ("q", ("t1c", "flair"), "b")
     assert_slices(last.by_sequence(), [picture(n, (2, 8, 9))[last.index or 0] for n in (3, 2)])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("61.5", "1,250.25", [61.5, 1250.25]),
+        ("61,5", "1.250", [61.5, 1250]),
+        ("\uff16\uff11", "1 250,5", [61, 1250.5]),
+        ("61", "1,250", ["61", "1,250"]),
+    ],
+)
+def test_numbers_are_read_where_they_have_one_meaning(load, first, second, expected):
+    text = f"path;label;size\nim/b.png;a;{first}\nim/b.png;b;{second}"
+    assert load(text).frame["size"].tolist() == expected
+
+
+def test_two_spellings_of_a_label_are_refused(load):
+    with pytest.raises(ValueError, match="differ only in case or spelling"):
+        load("path,label\nim/b.png,no tumor\nim/b.png,no_tumor.")

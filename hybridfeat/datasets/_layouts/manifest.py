@@ -98,13 +98,18 @@ def _problems(records: Records, columns: Columns) -> list[str]:
             faults["a split other than train, val or test"].append(f"{line} ({record['split']})")
         for column in ("label", "patient"):
             if cell := record.get(column):
-                same = re.sub(r"(?<=[0-9])[.,]0+$", "", cell).casefold()
-                spellings[column, same].setdefault(cell, line)
+                spellings[column, _likeness(cell)].setdefault(cell, line)
     for (column, _), seen in spellings.items():
         if len(seen) > 1:
-            fault = f"{column}s that differ only in case or in decimals"
+            fault = f"{column}s that differ only in case or spelling"
             faults[fault] += [f"{line} ({cell})" for cell, line in seen.items()]
     return [f"{fault} in rows {first_few(lines)}" for fault, lines in faults.items()]
+
+
+def _likeness(cell: str) -> str:
+    """Give what ``No tumor.`` and ``no_tumor`` have in common, or ``1`` and ``1.0``."""
+    plain = unicodedata.normalize("NFKC", cell).casefold().replace("_", " ")
+    return re.sub(r"(?<=[0-9])[.,]0+$|(?<=\w)[.,;]$", "", plain)
 
 
 def _exam(row: dict[str, Any], columns: Columns) -> Exam:
