@@ -7,6 +7,7 @@ with normal as the positive class.
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from resume import has_weights, markdown, remembered
 
@@ -38,7 +39,7 @@ def our_rates(data, cell, by_patient, settings):
     model = hf.make_recipe(recipe, backbone=backbone, classifier=classifier, cache=settings.cache)
 
     def compute():
-        groups = data.groups if by_patient else None
+        groups = data.groups if by_patient else np.arange(len(data))
         result = hf.evaluate(model, data.images, data.target, groups=groups, cv=settings.folds)
         return result.metrics["value"][METRICS].tolist()
 

@@ -19,7 +19,7 @@ result = hf.evaluate(hf.make_recipe("lesion"), data.images, data.target, groups=
 held_out = result.predictions.query("fold == 0").drop_duplicates("group").head(5)
 figure, axes = pyplot.subplots(1, len(held_out), figsize=(9, 2.1), layout="constrained")
 for ax, (row, case) in zip(np.atleast_1d(axes), held_out.iterrows(), strict=True):
-    (heat,) = result.models[0]["features"].locate([data.images[row]])
+    (heat,) = hf.locate(result.models[0], [data.images[row]])
     hf.plot_heat_map(data.images[row], heat, ax=ax)
     ax.set_title(f"{case['true']}, predicted {case['predicted']}", fontsize=8)
 figure.savefig("heat_maps.png", dpi=100)
