@@ -1,8 +1,11 @@
 import io
 
 import numpy as np
+import pytest
+import torch
 from numpy.testing import assert_array_equal
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import hybridfeat as hf
 from tests.helpers import save, save_nifti
@@ -11,6 +14,13 @@ from tests.helpers import save, save_nifti
 def jpeg(pixels, quality=60):
     Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
     return Image.open(file)
+
+
+def augmented(pixels, angle=0, shift=(0, 0), crop=(0, 0, 1, 1)):
+    """Crop and resize back, then turn and shift. Lengths are shares of the side."""
+    picture, side, bilinear = Image.fromarray(pixels), len(pixels), Image.Resampling.BILINEAR
+    picture = picture.resize(picture.size, bilinear, tuple(side * np.array(crop)))
+    return np.asarray(picture.rotate(angle, bilinear, translate=tuple(side * np.array(shift))))
 
 
 def test_copies_are_found_and_look_alikes_are_not():
@@ -27,6 +37,61 @@ def test_copies_are_found_and_look_alikes_are_not():
         assert_array_equal(
             hf.find_duplicates(originals + [change(p) for p in originals]), [*range(20)] * 2
         )
+
+
+@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda p: augmented(p, angle=20),
+        lambda p: augmented(p, shift=(0.15, -0.15)),
+        lambda p: augmented(p, crop=(0.15, 0, 1, 0.95)),
+        lambda p: augmented(p, crop=(0.15, 0.15, 0.85, 0.85)),
+        lambda p: jpeg(augmented(p[::-1], -20, (-0.15, 0.1), (0, 0.15, 0.85, 1)), 80),
+    ],
+    ids=["turned", "shifted", "cropped", "cropped on every side", "all at once"],
+)
+def test_augmented_copies_are_found_and_neighbouring_slices_are_not(size, change):
+    originals = [
+        s.source for s in hf.make_phantoms(4, n_slices=3, size=size, random_state=2).images
+    ]
+    copies = [change(p) for p in originals]
+    assert_array_equal(hf.find_duplicates(originals + copies), [*range(12)] * 2)
+    assert_array_equal(hf.find_duplicates(copies + originals), [*range(12)] * 2)
+
+
+def test_copies_are_joined_without_their_original(phantoms):
+    rng = np.random.default_rng(0)
+    copies = [
+        augmented(image.source, rng.uniform(-20, 20), rng.uniform(-0.15, 0.15, 2))
+        for image in phantoms.images[:10]
+        for _ in range(3)
+    ]
+    assert_array_equal(hf.find_duplicates(copies), np.repeat(range(10), 3))
+
+
+def test_a_turned_image_that_differs_in_one_spot_is_no_copy():
+    plain = hf.make_phantoms(1, n_slices=1, random_state=0).images[0].source
+    spotted = plain.copy()
+    spotted[40:50, 40:50] = 230
+    assert_array_equal(
+        hf.find_duplicates([plain, *(augmented(p, 12) for p in (plain, spotted))]), [0, 0, 1]
+    )
+
+
+def test_a_shared_outline_does_not_make_a_copy():
+    y, x = np.mgrid[-1:1:128j, -1:1:128j]
+    skull = 200.0 * (abs(np.hypot(y / 0.8, x / 0.65) - 1) < 0.06)
+    noise = gaussian_filter(np.random.default_rng(0).normal(0, 12, (2, 128, 128)), (0, 2, 2))
+    first, second = skull + 60 + noise
+    assert_array_equal(hf.find_duplicates([first, second, first[::-1]]), [0, 1, 0])
+
+
+def test_global_generators_are_left_alone(phantoms):
+    numpy_state, torch_state = np.random.get_state(), torch.get_rng_state()
+    assert_array_equal(hf.find_duplicates(phantoms.images[:1]), [0])
+    np.testing.assert_equal(np.random.get_state(), numpy_state)
+    assert torch.equal(torch.get_rng_state(), torch_state)
 
 
 def test_images_that_differ_in_one_spot_are_not_copies():
@@ -90,4 +155,9 @@ def test_sartaj_test_images_have_copies_in_training(real_data):
 
 def test_no_two_brats_patients_are_joined(real_data):
     data = hf.load_dataset(real_data / "brats2018")
+    assert data.frame.groupby(hf.find_duplicates(data.images))["patient"].nunique().max() == 1
+
+
+def test_no_two_cheng_patients_are_joined(real_data):
+    data = hf.load_dataset(real_data / "cheng")
     assert data.frame.groupby(hf.find_duplicates(data.images))["patient"].nunique().max() == 1
