@@ -78,6 +78,8 @@ def extractors():
 @pytest.fixture
 def fake_gpu(monkeypatch):
     """Give a mode in which modules can move to a GPU that is not there."""
+    if torch.__version__ < "2.14":
+        pytest.skip("the fake tensors of older versions call the CUDA driver")
     mode = FakeTensorMode(allow_non_fake_inputs=True)
 
     def move(module, *target, **options):
