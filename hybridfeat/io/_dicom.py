@@ -170,10 +170,16 @@ def _frames(path: str, header: Any) -> Iterator[_Frame]:
 def _volumes_among(frames: list[_Frame]) -> Iterable[list[_Frame]]:
     """Where there are several images at each position, each of them goes to its own volume."""
     has_positions = len({frame.height for frame in frames}) > 1
+    # Counting at each position would mix the volumes where one of them lacks a slice.
+    by_contrast = not has_positions or (
+        len({(frame.contrast, frame.height) for frame in frames}) == len(frames)
+        and len({frame.contrast for frame in frames})
+        == max(Counter(frame.height for frame in frames).values())
+    )
     volumes: dict[Any, list[_Frame]] = defaultdict(list)
     seen: Counter[float] = Counter()
     for frame in sorted(frames, key=lambda frame: (frame.contrast, frame.instance)):
-        volumes[seen[frame.height] if has_positions else frame.contrast].append(frame)
+        volumes[frame.contrast if by_contrast else seen[frame.height]].append(frame)
         seen[frame.height] += 1
     return volumes.values()
 

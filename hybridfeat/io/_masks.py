@@ -5,6 +5,7 @@ import numpy as np
 from ._errors import ImageError
 
 _MOST_LABELS = 16  # A mask with more distinct values than this has soft edges.
+_LEAST_SOFT_PEAK = 100  # Soft masks in whole numbers run to 100 or 255. Numbered lesions do not.
 _JPEG_NOISE = 16  # Compression turns a black picture into a constant below this.
 
 
@@ -17,7 +18,7 @@ def drawn_region(values: np.ndarray) -> np.ndarray:
         return values
     values = np.nan_to_num(values)
     levels = np.unique(values[values > 0])
-    is_soft = len(levels) > _MOST_LABELS or (levels % 1).any()
+    is_soft = (len(levels) > _MOST_LABELS and levels[-1] >= _LEAST_SOFT_PEAK) or (levels % 1).any()
     if is_soft and levels[-1] > _MOST_LABELS:
         return values > levels[-1] / 2
     return values >= 0.5

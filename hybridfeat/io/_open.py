@@ -22,7 +22,11 @@ def volumes_in(path: str) -> list[VolumeFile] | list[Series]:
         return series
     if (kind := kind_of(path)) not in VOLUME_KINDS:
         raise ImageError(f"{path} is not a NIfTI, Analyze, MGH, MetaImage, NRRD or DICOM file.")
-    return find_series([path]) if kind == "dicom" else [VolumeFile.open(path)]
+    if kind != "dicom":
+        return [VolumeFile.open(path)]
+    if not (series := find_series([path])):
+        raise ImageError(f"{path} is a DICOM object that holds no image, such as a report.")
+    return series
 
 
 def only_volume(volumes: Sequence[Volume], path: str) -> Volume:

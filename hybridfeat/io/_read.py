@@ -64,6 +64,8 @@ def read_scan(source: Any, *, mask: Any = None) -> Scan:
         Its grid is that of the first sequence. In a study, that is FLAIR if there is one.
     """
     if isinstance(source, Mapping):
+        if {"mask", "seg"} & set(map(standard_name, source)):
+            raise ValueError("A mask is no sequence. Pass it as read_scan(source, mask=path).")
         volumes = {standard_name(name): _named(name, one) for name, one in source.items()}
         if not 0 < len(volumes) == len(source):
             raise ValueError(f"source must name distinct sequences, but it has {list(source)}.")
@@ -125,6 +127,10 @@ def _named(name: str, source: Any) -> Volume:
     chosen = candidates[0] if len(candidates) == 1 else choose(candidates, str(name), "axial")
     if chosen is None:
         raise ImageError(f"{source} has no {name} series. It has {list_candidates(candidates)}.")
+    if isinstance(chosen.image, Series) and chosen.sequence not in (None, standard_name(name)):
+        warnings.warn(
+            f"The series {chosen.description!r} of {source} is taken as {name}.", stacklevel=3
+        )
     return in_channel(_volume(chosen), None)
 
 

@@ -30,7 +30,11 @@ _OTHERS = {
     "t2star": _word(r"t2[ _-]?(?:starw?|\*\w*)|t2w?[ _-].*(?:gre|ffe|fl2d|hemo)|gre[ _-]t2"),
     "map": _word("t[12][ _-]?map"),
 }
-_BIDS_ENTITY = _word("(?:sub|ses|task|run)-[a-z0-9]+")
+# These say whose scan it is, or when it was taken: sub-t1, post-op, or the C of control C_07.
+_NOT_ABOUT_SEQUENCE = _word(
+    "(?:sub|ses|task|run)-[a-z0-9]+|(?:pre|post)[ _-](?:op|operative|surgery|treatment|rt)"
+    "|^c[ _-][0-9]+"
+)
 
 
 @functools.lru_cache(maxsize=200_000)
@@ -43,13 +47,14 @@ def sequence_name(text: str) -> str | None:
     >>> [sequence_name(t) for t in ["AX T2 FLAIR", "t2_tirm_tra_dark-fluid", "T1 POST", "scan7"]]
     ['flair', 'flair', 't1c', None]
     """
-    text = _BIDS_ENTITY.sub("", text)
+    text = _NOT_ABOUT_SEQUENCE.sub("", text)
     for name, pattern in _OTHERS.items():
         if pattern.search(text):
             return name
     if t1 := _T1.search(text):  # A "T1 FLAIR" is T1-weighted.
-        enhanced = t1[1] or _WITH_AGENT.search(text)
-        return "t1c" if enhanced and not _WITHOUT_AGENT.search(text) else "t1"
+        if t1[1]:  # In p1_pre_t1ce, the "pre" is about the visit.
+            return "t1" if _WITHOUT_AGENT.search(text, t1.end()) else "t1c"
+        return "t1c" if _WITH_AGENT.search(text) and not _WITHOUT_AGENT.search(text) else "t1"
     if _FLAIR.search(text):
         return "flair"
     return "t2" if _T2.search(text) else None
