@@ -150,7 +150,7 @@ def _as_numbers(cells: pd.Series) -> pd.Series | None:
     cells = cells.map(lambda cell: unicodedata.normalize("NFKC", cell))
     has_comma = any("," in cell for cell in cells)
     readings = []
-    for thousands, decimal in [",.", ".,"] if has_comma else [",."]:
+    for thousands, decimal in [(",", "."), (".", ",")] if has_comma else [(",", ".")]:
         plain = cells.map(functools.partial(_plain_number, thousands=thousands, decimal=decimal))
         values = set(plain)
         if all(map(_NUMBER.fullmatch, values)) and len(set(map(float, values))) == len(values):

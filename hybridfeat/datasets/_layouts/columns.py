@@ -9,14 +9,14 @@ from .._found import Request
 from .._names import split_of
 from .._tables import Records, as_typed
 
-_NUMBER = "(id|identifier|no|nr|num|number|code|uid)?"
+_NUMBER = "(id|idx|index|key|identifier|no|nr|num|number|code|uid)?"
 # The earlier a name stands, the surer it is to mean a person, and not one of their scans.
 _PATIENT_COLUMNS = [
-    f"(anon|anonymi[sz]ed|tcga|tcia)?(patient|pat|pt){_NUMBER}|pid",
+    f"(anon|anonymi[sz]ed|tcga|tcia)?(patient|pat|pt){_NUMBER}|patientsid|pid",
     f"(subject|subj|sub|participant|person|individual){_NUMBER}",
     f"mrn|(medicalrecord|hospital|record){_NUMBER}(?<!hospital)|bcrpatientbarcode",
     "(patient|subject)s?name",
-    f"case{_NUMBER}|brats.*id",
+    f"case{_NUMBER}|brats.*id|anon(ymous|ymi[sz]ed)?id",
 ]
 _KNOWN = {"path", "mask", "slice", "split", "fold", "modality", "sequence", "session", "visit", ""}
 _HOLDS_FILES = re.compile(r"(?i)[/\\]|\.[a-z][a-z0-9]{1,4}$")
@@ -35,6 +35,14 @@ def _sequence_in(column: str, request: Request) -> str | None:
     is_asked_for = standard_name(name) in map(standard_name, request.sequences)
     is_mask = re.search("mask|seg", name)
     return standard_name(name) if (sequence_name(name) or is_asked_for) and not is_mask else None
+
+
+def _holds_splits(column: str, cells: list[str]) -> bool:
+    """One stray word, such as the site "external", does not make a column one of splits."""
+    splits = set(map(split_of, set(cells)))
+    if re.search("split|partition|^(sub)?set$", column):
+        return any(splits)
+    return column != "label" and "test" in splits and ("train" in splits or all(splits))
 
 
 def is_header(names: list[str], request: Request) -> bool:
@@ -70,12 +78,12 @@ class Columns:
             n: s for n, s in sequences.items() if any(map(_HOLDS_FILES.search, values[n]))
         }
         sequences = with_files or sequences
+        if twice := [n for n, s in sequences.items() if list(sequences.values()).count(s) > 1]:
+            raise ValueError(f"The columns {', '.join(twice)} name the same sequence. Keep one.")
         patient = patient_column(list(values))
         if patient is None and len(set(values.get("id", ()))) < len(values.get("id", ())):
             patient = "id"  # An id that repeats is not just the number of the row.
-        splits = (
-            n for n in values if n != "label" and "test" in set(map(split_of, set(values[n])))
-        )
+        splits = (name for name, cells in values.items() if _holds_splits(name, cells))
         split = "split" if "split" in values else next(splits, None)
         has_labels = "label" in values and request.labels
         images = tuple(sequences) or ("path",)

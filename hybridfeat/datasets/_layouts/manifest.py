@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from ...io import (
@@ -26,6 +27,7 @@ from .figshare import patient_in
 
 _NAMES = ("manifest.csv", "manifest.tsv", "manifest.xlsx")
 _NEEDS = "the columns path and label"
+_VISIT_COLUMN = re.compile(r"(ses|session|visit|study|exam|time[ _-]?point)([ _-]?(id|date))?")
 _ROUNDED_BY_EXCEL = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 
 
@@ -50,8 +52,9 @@ def _read(path: str, request: Request) -> Found:
     records = {line: columns.standard(record) for line, record in records.items()}
     for record in records.values():
         for column in (*columns.images, "mask"):
-            if record.get(column):
-                record[column] = _locate(os.path.dirname(path), record[column])
+            if cell := record.get(column):
+                file = _locate(os.path.dirname(path), cell)
+                record[column] = "" if is_missing(cell) and not os.path.exists(file) else file
     if problems := _problems(records, columns):
         raise ValueError(f"{path}: {'; '.join(problems)}. Rows count as in a spreadsheet.")
     found = Found("the manifest", tables=[path], default_sequences=columns.sequences)
@@ -59,10 +62,12 @@ def _read(path: str, request: Request) -> Found:
     found.patients_from = f"the column {columns.patient}" if columns.patient else "the files"
     cells = with_numbers(records.values(), [*columns.images, "mask", "label", "patient", "slice"])
     found.exams = [_exam(row, columns) for row in cells.to_dict("records")]
+    if not columns.sequences:
+        found.exams = [study for exam in found.exams for study in _by_study(exam)]
     _leave_out_unlabelled(found)
     if not columns.patient:
         _find_patients(found.exams, path, request)
-    if request.sequences and not columns.sequences:
+    if not columns.sequences and not all(name.isdecimal() for name in request.sequences):
         found.exams = _join_sequences(found.exams, request, path)
     listed = {file for exam in found.exams for file in exam.files} | found.set_aside
     others = [f for f in request.of_kind("picture", "nibabel", "itk", "dicom") if f not in listed]
@@ -124,18 +129,32 @@ def _exam(row: dict[str, Any], columns: Columns) -> Exam:
                 columns.sequences or sequence_name(name) or len(found) == 1
             ):
                 own = [c for c in found if len(found) == 1 or c.sequence == standard_name(name)]
-                found = [Candidate.of(c.image, standard_name(name)) for c in own or found]
+                if own or len({c.sequence for c in found}) == 1:
+                    found = [Candidate.of(c.image, standard_name(name)) for c in own or found]
             candidates += found
-    only_slice = row.pop("slice", "").removesuffix(".0")
+    only_slice = re.sub(r"^0+(?=[0-9])|[.,]0$", "", row.pop("slice", ""))
     row.pop("image", None)
     return Exam(candidates, row, row.get("mask") or None, only_slice=only_slice)
+
+
+def _by_study(exam: Exam) -> list[Exam]:
+    """A row may name a DICOM folder with several studies. Each is an examination of its own."""
+    studies = defaultdict(list)
+    for candidate in exam.candidates:
+        about = candidate.image.about if isinstance(candidate.image, Series) else None
+        studies[about and (about.patient, about.study)].append(candidate)
+    return [replace(exam, candidates=own, columns=dict(exam.columns)) for own in studies.values()]
 
 
 def _leave_out_unlabelled(found: Found) -> None:
     """NA means that the label is missing, unless it is needed as one of two classes."""
     labels = {exam.columns.get("label", "") for exam in found.exams}
-    if len([label for label in labels if not is_missing(label)]) >= 2:
-        unlabelled = [exam for exam in found.exams if is_missing(exam.columns["label"])]
+    # Beside a plus, a minus is a class.
+    classes = {
+        label for label in labels if not is_missing(label) or ("+" in labels and label == "-")
+    }
+    if len(classes) >= 2:
+        unlabelled = [exam for exam in found.exams if exam.columns["label"] not in classes]
         found.leave_out_exams("those with no label", unlabelled)
 
 
@@ -171,11 +190,11 @@ def _join_sequences(exams: list[Exam], request: Request, path: str) -> list[Exam
         return exams
     visits = defaultdict(list)
     for exam in exams:
-        visit = [exam.columns.get(column) for column in ("patient", "session", "visit", "study")]
+        visit = [v for k, v in exam.columns.items() if k == "patient" or _VISIT_COLUMN.fullmatch(k)]
         visits[exam.only_slice, *map(str, visit)].append(exam)
     groups: list[list[Exam]] = []
     for members in visits.values():
-        names = [exam.candidates[0].sequence for exam in members]
+        names = [name for exam in members for name in {c.sequence for c in exam.candidates}]
         is_one_scan = members[0].columns["patient"] and len(set(names)) == len(names)
         by_name = defaultdict(list)
         for exam in members:
@@ -194,8 +213,9 @@ def _path_without_sequence(exam: Exam, request: Request) -> tuple[str, ...]:
 
 def _as_one(group: list[Exam], path: str) -> Exam:
     first = group[0]
-    if len({exam.columns.get("label") for exam in group}) > 1:
-        raise ValueError(f"{path} gives different labels to the sequences of {first.name}.")
+    for column in ("label", "split"):
+        if len({str(exam.columns.get(column)) for exam in group}) > 1:
+            raise ValueError(f"{path} gives different {column}s to the sequences of {first.name}.")
     candidates = [candidate for exam in group for candidate in exam.candidates]
     mask = next((exam.mask for exam in group if exam.mask), None)
     columns = {k: v for k, v in first.columns.items() if k != "modality" or len(group) == 1}
