@@ -128,10 +128,10 @@ def load_for_model(
 def _join_loose_files(
     listings: list[tuple[str, list[str], str]],
 ) -> list[tuple[str, list[str], str]]:
-    """Read the volume files of one folder together, since each may be one sequence of a scan."""
+    """Read the files of one folder together, since each may be one sequence of a scan."""
     loose, others = defaultdict(list), []
     for root, files, path in listings:
-        if os.path.isfile(path) and kind_of(path) in ("nibabel", "itk"):
+        if os.path.isfile(path) and kind_of(path) in ("nibabel", "itk", "picture"):
             loose[root].append(path)
         else:
             others.append((root, files, path))

@@ -1,5 +1,6 @@
 """What the usual names of classes, splits and patients mean."""
 
+import os
 import re
 from typing import Any
 
@@ -83,5 +84,8 @@ def guess_patient(path: str, *, is_volume: bool, sequences: tuple[str, ...] = ()
         return GuessedPatient(copy[1])
     if not is_volume:
         return None
-    without_channel = re.sub(r"(?<=.)_000[0-9]$", "", stem) if re.search("[0-9].*_", stem) else stem
-    return GuessedPatient(without_visit(without_sequence(without_channel, sequences)))
+    # Channels count from _0000. Without that file, a number such as _0003 is the patient's own.
+    if numbered := re.fullmatch(r"(.*[0-9].*)_000[0-9]", stem):
+        first = f"{numbered[1]}_0000{os.path.basename(path).removeprefix(stem)}"
+        stem = numbered[1] if os.path.exists(os.path.join(os.path.dirname(path), first)) else stem
+    return GuessedPatient(without_visit(without_sequence(stem, sequences)))

@@ -8,6 +8,7 @@ from ..io import (
     Candidate,
     Series,
     choose,
+    first_few,
     list_candidates,
     names_among,
     standard_name,
@@ -40,7 +41,9 @@ def select(found: Found, request: Request) -> list[tuple[Exam, Chosen]]:
         if not any(_is_same(candidate, taken) for taken in chosen.values())
     ]
     if spare:
-        found.notes.append(f"Other images, not used ({len(spare)}): {list_candidates(spare)}.")
+        unnamed = dict.fromkeys(repr(c.description) for c in spare if not c.sequence)
+        names = first_few([*names_among(spare), *unnamed], 12)
+        found.notes.append(f"Other images, not used ({len(spare)}): {names}.")
     return samples
 
 

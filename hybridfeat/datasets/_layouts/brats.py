@@ -23,7 +23,7 @@ Cases = dict[tuple[str, str], dict[str, str]]  # By folder and name, the file of
 
 def read(request: Request) -> Found | None:
     cases = _cases(request.of_kind("nibabel", "itk"))
-    has_masks = any("seg" in files for files in cases.values())
+    has_masks = any("seg" in files and len(files) > 1 for files in cases.values())
     is_named = any("brats" in name.lower() for _, name in cases)
     if not (is_named or (has_masks and not in_classes(folder for folder, _ in cases))):
         return None

@@ -1,6 +1,7 @@
 """What the folders above images mean: ``[split/][class/[patient/]]image``."""
 
 import os
+import re
 from collections import defaultdict
 
 from ...io import GuessedPatient, Series, first_few
@@ -23,8 +24,10 @@ Places = dict[tuple[str, ...], list[Exam]]  # The keys are the folders above the
 def read_hierarchy(exams: list[Exam], request: Request) -> bool:
     """Give each image the split, label and patient of its folders. Tell if there are classes."""
     places: Places = defaultdict(list)
+    apart = any(os.path.dirname(e.files[0]) != os.path.dirname(e.files[-1]) for e in exams)
     for exam in exams:
-        places[plain_folders(request.folders_of(exam.files[0]))].append(exam)
+        folders = request.folders_of(exam.files[0])
+        places[plain_folders(folders, masks_lie_apart=apart)].append(exam)
     places = _below_splits(request.root, places)
     if has_classes := _has_classes(places, request):
         _check_classes(request.root, places)
@@ -59,10 +62,23 @@ def _unwrapped(places: Places) -> Places:
     return places
 
 
+def _splits_among(tops: set[str]) -> dict[str, str | None]:
+    """Names such as ``brain_train`` and ``Test_A`` are splits if all folders are named that way."""
+    by_word = {
+        top: split_of(top) or next(filter(None, map(split_of, re.split("[ _.-]", top))), None)
+        for top in tops
+    }
+    splits = list(by_word.values())
+    if all(splits) and splits.count("train") == 1 < len(splits):
+        return by_word
+    return {top: split_of(top) for top in tops}
+
+
 def _below_splits(root: str, places: Places) -> Places:
     """Note the splits, and give the places below them."""
     places = _unwrapped(places)
-    splits = {place: split_of(place[0]) if place else None for place in places}
+    by_top = _splits_among({place[0] for place in places if place})
+    splits = {place: by_top[place[0]] if place else None for place in places}
     if not any(splits.values()):
         return places
     if others := sorted({p[0] if p else "loose images" for p in places if not splits[p]}):
@@ -82,7 +98,9 @@ def _below_splits(root: str, places: Places) -> Places:
 def _has_classes(places: Places, request: Request) -> bool:
     """The top folders are classes, unless they are named as patients are, or each holds one."""
     tops = {place[0] for place in places if place}
-    if any(map(_is_class, tops)):
+    # A number that tells no folders apart, as in glioma_2020 and normal_2020, is no patient's id.
+    words = {top.rstrip("0123456789") for top in tops}
+    if any(map(_is_class, words if len(words) == len(tops) > 1 else tops)):
         return True
     if all(map(looks_like_patient, tops)):
         return False
