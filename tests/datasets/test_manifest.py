@@ -167,3 +167,13 @@ def test_numbers_are_read_where_they_have_one_meaning(load, first, second, expec
 def test_two_spellings_of_a_label_are_refused(load):
     with pytest.raises(ValueError, match="differ only in case or spelling"):
         load("path,label\nim/b.png,no tumor\nim/b.png,no_tumor.")
+
+
+@pytest.mark.parametrize("name", ["mask_path", "seg", "Segmentation file"])
+def test_the_mask_column_under_other_names(load, tmp_path, name):
+    save(tmp_path / "m.png", picture() > 200)
+    assert_array_equal(load(f"path,{name}\nim/b.png,m.png").images[0].mask, picture() > 200)
+
+
+def test_a_column_of_cases_and_controls_names_no_patients(load):
+    assert load("path,label,case\nim/b.png,a,0\nim/b.png,b,1").groups is None

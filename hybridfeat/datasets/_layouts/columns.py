@@ -19,6 +19,7 @@ _PATIENT_COLUMNS = [
     f"case{_NUMBER}|brats.*id|anon(ymous|ymi[sz]ed)?id",
 ]
 _KNOWN = {"path", "mask", "slice", "split", "fold", "modality", "sequence", "session", "visit", ""}
+_MASK_COLUMN = re.compile("(mask|seg|segmentation)([ _-]?(path|file|filename))?")
 _HOLDS_FILES = re.compile(r"(?i)[/\\]|\.[a-z][a-z0-9]{1,4}$")
 
 
@@ -49,7 +50,9 @@ def is_header(names: list[str], request: Request) -> bool:
     """Tell whether a row names a column of images and, where they are needed, of labels."""
     sequences = {name for name in names if "path" not in names and _sequence_in(name, request)}
     # Beside unknown columns, masks do not give the labels: one of those may be meant as the label.
-    only_masks = "mask" in names and set(names) <= {*_KNOWN, *sequences, patient_column(names)}
+    masks = set(filter(_MASK_COLUMN.fullmatch, names))
+    known = {*_KNOWN, *sequences, *masks, patient_column(names)}
+    only_masks = bool(masks) and set(names) <= known
     has_labels = "label" in names or only_masks or not request.labels
     return bool("path" in names or sequences) and has_labels
 
@@ -62,6 +65,7 @@ class Columns:
     sequences: tuple[str, ...]
     patient: str | None
     split: str | None
+    mask: str | None
     has_labels: bool
     is_for_training: bool
 
@@ -80,14 +84,23 @@ class Columns:
         sequences = with_files or sequences
         if twice := [n for n, s in sequences.items() if list(sequences.values()).count(s) > 1]:
             raise ValueError(f"The columns {', '.join(twice)} name the same sequence. Keep one.")
-        patient = patient_column(list(values))
+        # A column "case" of zeros and ones tells cases from controls, and names nobody.
+        patient = patient_column([n for n in values if n != "case" or set(values[n]) != {"0", "1"}])
         if patient is None and len(set(values.get("id", ()))) < len(values.get("id", ())):
             patient = "id"  # An id that repeats is not just the number of the row.
         splits = (name for name, cells in values.items() if _holds_splits(name, cells))
         split = "split" if "split" in values else next(splits, None)
+        masks = (
+            n
+            for n in filter(_MASK_COLUMN.fullmatch, values)
+            if any(map(_HOLDS_FILES.search, values[n]))
+        )
+        mask = "mask" if "mask" in values else next(masks, None)
         has_labels = "label" in values and request.labels
         images = tuple(sequences) or ("path",)
-        return cls(images, tuple(sequences.values()), patient, split, has_labels, request.labels)
+        return cls(
+            images, tuple(sequences.values()), patient, split, mask, has_labels, request.labels
+        )
 
     def standard(self, record: dict[str, str]) -> dict[str, str]:
         """Give a row under the standard names. For prediction, labels and masks are not read."""
@@ -98,6 +111,8 @@ class Columns:
             row["patient"] = as_typed(row.pop(self.patient))
         if self.split:
             row["split"] = row[self.split]
+        if self.mask:
+            row["mask"] = row[self.mask]
         if self.has_labels:
             row["label"] = as_typed(row["label"])
         if not self.is_for_training:
