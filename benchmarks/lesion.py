@@ -1,7 +1,8 @@
-"""Measure the lesion recipe by patient: accuracy, ablation, heat maps, calibration and time."""
+"""Measure the lesion recipe on lone pictures: accuracy, ablation, heat maps, calibration and time."""
 
 import tempfile
 import time
+from dataclasses import replace
 
 import numpy as np
 import timm
@@ -11,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import hybridfeat as hf
 from hybridfeat.evaluation._intervals import metric_table
+from hybridfeat.io import object_array
 
 
 def untouched(name, data):
@@ -68,6 +70,7 @@ def show(title, result, fresh):
 def study(name, options, scratch):
     start = time.perf_counter()
     data = hf.load_dataset(options.data / name)
+    data = replace(data, images=object_array(replace(s, scan=None) for s in data.images))
     folds, fresh = "fold" if name == "cheng" else 5, untouched(name, data)
     recipe = hf.make_recipe("lesion", cache=options.cache).set_params(memory=scratch)
     result = run(recipe, data, folds)
@@ -112,25 +115,9 @@ def difference(full, other):
     )
 
 
-def brats(options):
-    for modality in ("flair", "t2", "t1c"):
-        data = hf.load_dataset(options.data / "brats2018", modality=modality)
-        lesion = run(hf.make_recipe("lesion", cache=options.cache), data)
-        hybrid = run(hf.make_recipe("hybrid", backbone="vgg16", cache=options.cache), data)
-        errors = [
-            int((r.predictions["true"] != r.predictions["predicted"]).sum())
-            for r in (lesion, hybrid)
-        ]
-        print(
-            f"BraTS {modality}: lesion {accuracy(lesion)}, VGG16 hybrid {accuracy(hybrid)}, errors {errors}, "
-            f"peak in the mask {share(peaks_inside(lesion, data), data.groups)}",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    sets = ["cheng", "tcia-lgg-flair", "brats2018"]
+    sets = ["cheng", "tcia-lgg-flair"]
     arguments.add_argument("--sets", nargs="+", choices=sets, default=sets)
     arguments.add_argument(
         "--peer-images", type=int, default=128, help="how many the timm loop is timed on"
@@ -139,4 +126,4 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     for name in options.sets:
         with tempfile.TemporaryDirectory() as scratch:
-            brats(options) if name == "brats2018" else study(name, options, scratch)
+            study(name, options, scratch)

@@ -71,7 +71,7 @@ def predict(
     """Give each slice's probabilities, and a summary of each scan."""
     from ..engine import on_cluster
     from ..io import write_csv
-    from ..prediction import check_can_locate, summarise_scans
+    from ..prediction import check_can_locate, lesion_millilitres, outlines_lesions, summarise_scans
     from ..reporting import write_heat_maps
 
     summary = out and out.with_suffix(".volumes.csv")
@@ -89,6 +89,8 @@ def predict(
     if "series" in data.frame and slices.duplicated(["path", "slice"]).any():
         slices.insert(1, "series", data.frame["series"])
     scans = summarise_scans(slices, list(data.images))
+    if outlines_lesions(fitted):
+        scans["lesion_ml"] = lesion_millilitres(fitted, list(data.images))
     for table in [scans] if out else [slices, scans]:
         if len(table):
             print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n")

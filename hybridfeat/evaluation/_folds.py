@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..engine import active_client, sharing_features
 from ..folds import Split, fit_grouped
 from ..io import Slice
-from ..prediction import predict_scores
+from ..prediction import locate, outlines_lesions, predict_scores
 from ._study import Study
 
 
@@ -54,3 +54,25 @@ def predict_rows(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray
     """Predict some rows. The model does not get their masks."""
     X = _without_masks(_safe_indexing(study.X, rows))
     return predict_scores(model, X, classes).set_axis(rows)
+
+
+def dice_by_patient(models: list[Any], study: Study, tested: pd.DataFrame) -> pd.Series | None:
+    """Give the overlap of each patient's held-out outline with the masks, over all their slices.
+
+    ``tested`` has the columns fold and group. A patient with no drawn lesion has no Dice.
+    """
+    if study.images is None or not all(map(outlines_lesions, models)):
+        return None
+    images = study.images
+    masked = tested[np.array([images[row].mask_source is not None for row in tested.index], bool)]
+    counts = []
+    for (patient, fold), part in masked.groupby(["group", "fold"]):
+        maps = locate(models[fold], _without_masks(_safe_indexing(study.X, part.index.to_numpy())))
+        for row, heat in zip(part.index, maps, strict=True):
+            drawn, found = np.asarray(images[row].mask), heat > 0.5
+            counts.append((patient, (drawn & found).sum(), drawn.sum(), found.sum()))
+    table = pd.DataFrame(counts, columns=["patient", "both", "drawn", "found"])
+    sums = table.groupby("patient").sum().query("drawn > 0")
+    return (
+        (2 * sums["both"] / (sums["drawn"] + sums["found"])).rename("dice") if len(sums) else None
+    )

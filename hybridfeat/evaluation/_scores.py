@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..datasets import describe_rows
+from ._folds import dice_by_patient
 from ._intervals import difference_table, metric_table
 from ._metrics import Outcomes, class_table, headline
 from ._study import Study
@@ -114,6 +115,11 @@ class Scores:
             for o in parts.values()
         ]
         return pd.DataFrame(rows, pd.Index(list(parts), name="fold"))
+
+    @cached_property
+    def dice(self) -> pd.Series | None:
+        """Each patient's Dice, where there are masks and the model outlines lesions."""
+        return dice_by_patient(self.models, self.study, self.predictions[self.is_scored])
 
     @cached_property
     def per_patient(self) -> pd.DataFrame | None:

@@ -115,7 +115,7 @@ class Scan:
                 stacklevel=2,
             )
         self.warn_if_heads_differ()
-        return [self._slice(plane, number) for number in self.grid.slice_numbers(plane)]
+        return [self.slice_at(i, plane) for i in range(len(self.grid.slice_numbers(plane)))]
 
     def position_of(self, image: Slice) -> int:
         """Give the place of one of this scan's slices in the list that ``slices`` gives."""
@@ -139,7 +139,9 @@ class Scan:
                     stacklevel=3,
                 )
 
-    def _slice(self, plane: str, number: int) -> Slice:
+    def slice_at(self, position: int, plane: str) -> Slice:
+        """Give one item of the list that ``slices`` gives."""
+        number = self.grid.slice_numbers(plane)[position]
         first, *others = (
             _section(volume, plane, number, name) for name, volume in self.aligned.items()
         )

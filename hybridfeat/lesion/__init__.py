@@ -2,3 +2,4 @@
 
 from ._attention import Projection
 from ._features import LesionFeatures
+from ._scan_map import Logistic, ScanMap

@@ -1,8 +1,8 @@
 """``LesionFeatures``: features pooled where a learned attention looks."""
 
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -18,29 +18,25 @@ from ..deep import BACKBONE_CONSTRAINTS, Backbone, layer_names
 from ..engine import (
     COUNT,
     ImageTransformer,
-    Job,
     Locator,
     column_scale,
     computing,
     count_workers,
     crop_to_head,
     draw_seed,
-    in_threads,
     names_by_sequence,
-    restored,
-    seeded,
-    state_of,
-    stream,
 )
-from ..folds import check_labels, groups_or_patients, stratified_folds, stratified_sample
+from ..folds import check_labels, encode, groups_or_patients, join, stratified_folds
 from ..io import Slice
-from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, attention, train_head
-from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells, mask_grids
+from ._attention import attention
+from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells
+from ._heads import FrozenMaps, Heads, train_heads
+from ._scan_map import ScanMap, lesion_present
+from ._voxels import rows_by_stack
 
-TRAINING_BYTES = 2**30  # of projected maps; past it, the heads train on a sample of the images
 _HEADS = 4
-_PROJECTION_IMAGES = 128
-_CHUNK = 128  # images whose maps are in hand at once, at 224 pixels
+_FEWEST_STEPS, _FEWEST_STEPS_FOR_SCANS = 150, 400
+_SURE = 6.0  # A slice's logit is clipped here, so that an SVM never meets one out of its range.
 _SHARE = Interval(Real, 0, None, closed="left")
 
 
@@ -54,6 +50,10 @@ class LesionFeatures(ImageTransformer, Locator):
     features like those it will meet. It therefore differs from ``fit`` followed by ``transform``.
 
     The columns are standardised to a total variance of 1, ready for ``SVMClassifier``.
+
+    Trained on whole scans with masks, it also learns one lesion map for a scan, from the heads and
+    from the scan's own intensities. If the labels then say whether a lesion is present, the only
+    column is the slice's score from that map, or from the heads alone for a lone picture.
 
     Parameters
     ----------
@@ -71,7 +71,7 @@ class LesionFeatures(ImageTransformer, Locator):
     mirror : bool
         Whether to average over the image and its left-right flip, at twice the cost.
     epochs : int, optional
-        By default 10, or more where that would be under 150 steps.
+        By default 10, or more where that would be under 150 steps, or 400 on scans.
     random_state : int, optional
         Seeds the heads, and ``weights="random"``.
     device, precision, batch_size, cache, n_jobs, verbose
@@ -83,9 +83,11 @@ class LesionFeatures(ImageTransformer, Locator):
         The weights of each head.
     n_masks_ : int
         The training images whose masks were used.
+    scan_map_
+        What was learned about whole scans; None without scans or masks.
     """
 
-    _algorithms = ("patch maps", "texture")
+    _algorithms = ("patch maps", "texture", "scan maps")
     _last_fitted = "gain_"
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -141,7 +143,7 @@ class LesionFeatures(ImageTransformer, Locator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn where to look. ``groups`` keeps a patient within one head's held-out quarter."""
+        """Learn where to look. Each head holds out whole ``groups``, or else patients."""
         self._fit(X, y, groups)
         return self
 
@@ -150,21 +152,37 @@ class LesionFeatures(ImageTransformer, Locator):
         return self._fit(X, y, groups)
 
     def transform(self, X: Any) -> np.ndarray:
-        """Give the attention-pooled, the whole-image and the texture columns."""
-        return (self._describe(self._cropped(self._new_images(X))) - self.mean_) * self.gain_
+        """Give the pooled, the whole-image and the texture columns, or else the one score."""
+        slices = self._new_images(X)
+        with computing(count_workers(self.n_jobs)):
+            if self.scan_map_ and self.scan_map_.in_scan:
+                table = _as_column(self.scan_map_.presence(self._heads(), slices))
+            else:
+                table = self._pooled(slices)
+        return (table - self.mean_) * self.gain_
+
+    @property
+    def outlines_lesions(self) -> bool:
+        """Whether a heat map is the chance of lesion, so that 0.5 outlines it."""
+        return self.n_masks_ > 0
 
     def heat_grids(self, X: Any) -> list[tuple[np.ndarray, Slice]]:
         """Map the chance of lesion or, after training without masks, the relative attention."""
-        slices = self._cropped(self._new_images(X))
-        grids: dict[int, np.ndarray] = {}
-        for rows, scores, _ in self._head_scores(slices, self._jobs()[:1]):
-            mean = scores.mean(0)
-            heat = mean.sigmoid() if self.n_masks_ else (mean - mean.amax((1, 2), True)).exp()
-            grids |= dict(zip(rows, heat.cpu().numpy(), strict=True))
-        return [(grids[row], image) for row, image in enumerate(slices)]
-
-    def _cropped(self, slices: list[Slice]) -> list[Slice]:
-        return crop_to_head(slices) if self.crop else slices
+        slices, heads = self._new_images(X), self._heads()
+        found: dict[int, tuple[np.ndarray, Slice]] = {}
+        stacks = rows_by_stack(slices) if self.scan_map_ else {None: list(range(len(slices)))}
+        with computing(count_workers(self.n_jobs)):
+            for stack, rows in stacks.items():
+                own = [slices[row] for row in rows]
+                if stack and self.scan_map_:
+                    logits = self.scan_map_.logits(heads, stack)[stack.positions(own)]
+                    seen = [replace(image, crop=False) for image in own]
+                else:
+                    logits, seen = heads.mean_scores(own), self._cropped(own)
+                peak = logits.amax((1, 2), keepdim=True)
+                heat = logits.sigmoid() if self.outlines_lesions else (logits - peak).exp()
+                found |= dict(zip(rows, zip(heat.cpu().numpy(), seen, strict=True), strict=True))
+        return [found[row] for row in range(len(slices))]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the names ``lesion_0``, ..., ``global_0``, ..., ``lesion_<texture column>``."""
@@ -172,6 +190,8 @@ class LesionFeatures(ImageTransformer, Locator):
         return np.array([name for names, _ in self._blocks() for name in names], object)
 
     def _blocks(self) -> list[tuple[list[str], float]]:
+        if self.scan_map_ and self.scan_map_.in_scan:
+            return [(["lesion_score"], 1.0)]
         count = len(self.projection_.weight) // len(self.sequences_)
         channels = names_by_sequence([str(i) for i in range(count)], self.sequences_)
         texture = names_by_sequence(list(TEXTURE.columns), self.sequences_)
@@ -182,129 +202,83 @@ class LesionFeatures(ImageTransformer, Locator):
         ]
         return [block for block in blocks if block[1]]
 
-    def _jobs(self) -> list[Job]:
+    def _cropped(self, slices: list[Slice]) -> list[Slice]:
+        return crop_to_head(slices) if self.crop else slices
+
+    def _frozen(self, *, texture: bool = False) -> FrozenMaps:
         self._validate_params()
         maps = PatchMaps(self.backbone_.verified(), self.layers_, bool(self.mirror))
-        return [self._job(maps), *([self._job(TextureCells())] if self.texture_weight else [])]
+        extractors = [maps, TextureCells()] if texture and self.texture_weight else [maps]
+        return FrozenMaps(list(map(self._job, extractors)), self.n_jobs, self.verbose)
 
-    def _frozen(
-        self, slices: list[Slice], jobs: list[Job]
-    ) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """Give the jobs' results a few images at a time, with their rows.
-
-        The maps are (n, views, g, g, C), with the channels of all sequences side by side.
-        """
-        step = max(1, _CHUNK * 224**2 // max(224, jobs[0].extractor.size) ** 2)
-        size, device = 2 * jobs[0].batch_size, jobs[0].runtime.device
-        for rows, tables in stream(slices, jobs, step, n_jobs=self.n_jobs, verbose=self.verbose):
-            for i in range(0, len(rows), size):
-                maps, *cells = (torch.from_numpy(t[i : i + size]).to(device) for t in tables)
-                maps = maps.unflatten(1, (len(self.sequences_), -1)).movedim(1, 4).flatten(4)
-                yield rows[i : i + size], [maps, *cells]
+    def _heads(self, *, texture: bool = False) -> Heads:
+        return Heads(self._frozen(texture=texture), self.projection_, self.heads_, self.crop)
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
-        slices = self._cropped(self._start_fit(X))
+        slices = self._start_fit(X)
+        slices = slices if self.use_masks else [image.without_mask() for image in slices]
         self.backbone_ = Backbone.of(self)
         self.layers_ = layer_names(self.layers) or self.backbone_.middle_layers()
-        jobs, groups = self._jobs(), groups_or_patients(groups, slices)
         classes, labels = np.unique(check_labels(y, len(slices)), return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has 1 class; attention is learned from at least two.")
-        splits = stratified_folds(labels, groups, _HEADS) or [
-            (np.arange(len(labels)), np.arange(0))
-        ]
+        groups, present = groups_or_patients(groups, slices), None
+        maps_scans = None not in rows_by_stack(slices) and any(s.mask_source for s in slices)
+        if maps_scans:
+            groups = _with_scans_whole(groups, slices)
+            present = lesion_present(slices, labels, self._frozen().jobs[0])
+        unseen = self._fit_heads(slices, labels, groups, maps_scans, present is not None)
         with computing(count_workers(self.n_jobs)):
-            sample, data = self._training_set(slices, labels, jobs)
-        self._train(
-            data,
-            [np.flatnonzero(np.isin(sample, fit)) for fit, _ in splits],
-            jobs[0].runtime.device,
-        )
-        del data
-        counted = np.ones((len(splits), len(slices)), np.float32)
-        for head, (_, held) in enumerate(splits):
-            counted[:, held] = np.arange(len(splits))[:, None] == head
-        table = self._describe(slices, torch.from_numpy(counted))
+            self.scan_map_, logits = (
+                ScanMap.fit(self._heads(), slices, unseen, present) if maps_scans else (None, None)
+            )
+            table = self._pooled(slices, unseen) if logits is None else _as_column(logits)
         self._learn_scale(table)
         return (table - self.mean_) * self.gain_
 
-    def _training_set(
-        self, slices: list[Slice], labels: np.ndarray, jobs: list[Job]
-    ) -> tuple[np.ndarray, TrainingSet]:
-        """Fit the projection, and project as many images as the heads may hold."""
-        few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
-        found = {
-            row: m
-            for rows, t in self._frozen(few, jobs)
-            for row, m in zip(rows, t[0][:, :1].cpu(), strict=True)
-        }
-        maps = torch.stack([found[row] for row in range(len(few))])  # in one order, cached or not
-        self.projection_ = Projection.fit(maps)
-        shape = (1 + self.mirror, *maps.shape[2:4], min(CHANNELS, maps.shape[4]))
-        sample = stratified_sample(labels, max(1, TRAINING_BYTES // (2 * int(np.prod(shape)))))
-        chosen = [slices[row] if self.use_masks else slices[row].without_mask() for row in sample]
-        masks = mask_grids(chosen, FINE * shape[1], jobs[0], count_workers(self.n_jobs))
-        self.n_masks_ = int(masks[:, 0, 0].isfinite().sum())
-        projected = torch.empty(len(sample), *shape, dtype=torch.float16)
-        for rows, tables in self._frozen(chosen, jobs):
-            projected[rows] = self.projection_(tables[0]).half().cpu()
-        return sample, TrainingSet(projected, torch.from_numpy(labels[sample]), masks)
+    def _fit_heads(
+        self,
+        slices: list[Slice],
+        labels: np.ndarray,
+        groups: Any,
+        maps_scans: bool,
+        only_maps: bool,
+    ) -> np.ndarray:
+        """Train the heads. Give booleans (heads, n) that mark those which did not see each row."""
+        everything = np.arange(len(slices))
+        splits = stratified_folds(labels, groups, _HEADS) or [(everything, everything[:0])]
+        rows = _deep_rows(slices, labels) if only_maps else everything
+        self.projection_, self.heads_, self.n_masks_ = train_heads(
+            self._frozen(texture=not only_maps),
+            self._cropped([slices[row] for row in rows]),
+            labels[rows],
+            [np.flatnonzero(np.isin(rows, fit)) for fit, _ in splits],
+            (self.epochs, _FEWEST_STEPS_FOR_SCANS if maps_scans else _FEWEST_STEPS),
+            draw_seed(self.random_state),
+        )
+        unseen = np.ones((len(splits), len(slices)), bool)  # All count for a row never held out.
+        for head, (_, held) in enumerate(splits):
+            unseen[:, held] = np.arange(len(splits))[:, None] == head
+        return unseen
 
-    def _train(self, data: TrainingSet, shares: list[np.ndarray], device: torch.device) -> None:
-        seed = draw_seed(self.random_state)
-        with seeded(seed):
-            heads = [Head(data.maps.shape[-1], int(data.labels.max()) + 1) for _ in shares]
-        stop = threading.Event()
-
-        def train(i: int) -> None:
-            train_head(
-                heads[i], data, torch.from_numpy(shares[i]), self.epochs, seed + i, device, stop
-            )
-
-        in_threads(train, range(len(heads)), count_workers(self.n_jobs), stop)
-        self.heads_ = [state_of(head) for head in heads]
-
-    def _head_scores(
-        self, slices: list[Slice], jobs: list[Job]
-    ) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
-        """Give rows, each head's scores averaged over the views, and the frozen results."""
-        shape = len(self.projection_.bias), len(self.heads_[0]["classify.bias"])
-        heads = [
-            restored(lambda: Head(*shape), state, jobs[0].runtime.device) for state in self.heads_
-        ]
-        for rows, (maps, *cells) in self._frozen(slices, jobs):
-            maps = maps.float()
-            projected = self.projection_(maps).flatten(0, 1)
-            scores = torch.stack([head(projected)[0] for head in heads]).unflatten(
-                1, maps.shape[:2]
-            )
-            yield (
-                rows,
-                (scores[:, :, 0] + scores[:, :, -1].flip(3)) / 2
-                if self.mirror
-                else scores[:, :, 0],
-                [maps, *cells],
-            )
-
-    def _describe(self, slices: list[Slice], counted: Tensor | None = None) -> np.ndarray:
+    def _pooled(self, slices: list[Slice], counted: np.ndarray | None = None) -> np.ndarray:
         """Pool under the heads' mean attention. ``counted`` (heads, n) says which heads count."""
         table = np.empty((len(slices), sum(len(names) for names, _ in self._blocks())), np.float32)
-        with computing(count_workers(self.n_jobs)):
-            for rows, scores, (maps, *cells) in self._head_scores(slices, self._jobs()):
-                each = torch.stack([attention(head_scores) for head_scores in scores])
-                if counted is not None:
-                    each = each * counted[:, rows, None, None].to(each)
-                weights = F.normalize(each.sum(0), p=1, dim=(1, 2))
-                by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
-                blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
-                blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
-                if cells:
-                    coarse = F.interpolate(
-                        weights[:, None], TEXTURE_GRID, mode="bilinear", antialias=True
-                    )
-                    own_cells = cells[0].chunk(len(self.sequences_), 1)
-                    blocks += [TEXTURE.features(own, coarse[:, 0]) for own in own_cells]
-                table[rows] = torch.cat(blocks, 1).cpu().numpy()
+        for rows, scores, (maps, *cells) in self._heads(texture=True).scores(slices):
+            each = torch.stack([attention(one_head) for one_head in scores])
+            if counted is not None:
+                each = each * torch.from_numpy(counted[:, rows, None, None]).to(each)
+            weights = F.normalize(each.sum(0), p=1, dim=(1, 2))
+            by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
+            blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
+            blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
+            if cells:
+                coarse = F.interpolate(
+                    weights[:, None], TEXTURE_GRID, mode="bilinear", antialias=True
+                )
+                own_cells = cells[0].chunk(len(self.sequences_), 1)
+                blocks += [TEXTURE.features(own, coarse[:, 0]) for own in own_cells]
+            table[rows] = torch.cat(blocks, 1).cpu().numpy()
         return table
 
     def _learn_scale(self, table: np.ndarray) -> None:
@@ -319,3 +293,27 @@ class LesionFeatures(ImageTransformer, Locator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _with_scans_whole(groups: Any, slices: list[Slice]) -> np.ndarray:
+    """Join the groups of each scan, whose map must come from a head that saw none of it."""
+    scans = np.empty(len(slices), int)
+    for number, rows in enumerate(rows_by_stack(slices).values()):
+        scans[rows] = number
+    return scans if groups is None else join(encode(groups, len(slices)), scans)
+
+
+def _deep_rows(slices: list[Slice], labels: np.ndarray) -> np.ndarray:
+    """Give the rows that the network sees anyway; or all rows, if those lack a class."""
+    rows = [
+        row
+        for stack, members in rows_by_stack(slices).items()
+        for row in members
+        if stack and stack.scan.position_of(slices[row]) in stack.deep_positions
+    ]
+    is_enough = len(rows) >= len(slices) // 4 and len(set(labels[rows])) == 2
+    return np.sort(rows) if is_enough else np.arange(len(slices))
+
+
+def _as_column(logits: Tensor) -> np.ndarray:
+    return logits.clamp(-_SURE, _SURE).numpy()[:, None]

@@ -42,6 +42,12 @@ def _first_trained_layer(params: dict[str, Any], backbone: Any) -> tuple[str, ..
     return (first_trained_layer(backbone, params["n_blocks"]),)
 
 
+def _lesion_of_lone_slices(params: dict[str, Any], state: dict[str, Any]) -> None:
+    _uses("patch maps", "texture", layers=_middle_layers)(params, state)
+    if "heads_" in state:
+        state["scan_map_"] = None
+
+
 def _calibration_made_public(params: dict[str, Any], state: dict[str, Any]) -> None:
     if "_calibration" in state:
         state["calibration_"] = state.pop("_calibration")
@@ -60,7 +66,7 @@ MIGRATIONS: dict[tuple[str, int], Step] = {
     ("RadiomicFeatures", 1): _uses("radiomics"),
     ("DeepFeatures", 1): _uses("pooled maps", layers=_last_layers),
     ("CAEFeatures", 1): _uses("autoencoder"),
-    ("LesionFeatures", 1): _uses("patch maps", "texture", layers=_middle_layers),
+    ("LesionFeatures", 1): _lesion_of_lone_slices,
     ("HybridFeatures", 1): _uses(),
     ("Calibration", 1): _calibration_as_fields,
     ("SVMClassifier", 1): _calibration_made_public,

@@ -23,6 +23,7 @@ class Kind(NamedTuple):
 _IMAGES = "sequences_ plane_ channels_ algorithms_"
 _BACKBONE = f"{_IMAGES} backbone_ layers_"
 _NETWORK = "classes_ state_ history_ validation_rows_"
+_LESION = "projection_ heads_ n_masks_ scan_map_ mean_ gain_"
 _SEARCH = "slope_ sigma_ C_ best_index_ best_score_ best_params_ cv_results_"
 # scikit-learn keeps these on any estimator.
 _BOOKKEEPING = "n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request"
@@ -39,8 +40,10 @@ KINDS = {
     "Backbone": Kind("deep", 1),
     "DeepFeatures": Kind("deep", 2, _BACKBONE),
     "CAEFeatures": Kind("deep", 2, f"{_IMAGES} state_ history_"),
+    "ScanMap": Kind("lesion", 1),
+    "Logistic": Kind("lesion", 1),
     "Projection": Kind("lesion", 1),
-    "LesionFeatures": Kind("lesion", 2, f"{_BACKBONE} projection_ heads_ n_masks_ mean_ gain_"),
+    "LesionFeatures": Kind("lesion", 2, f"{_BACKBONE} {_LESION}"),
     "SerialFusion": Kind(
         "fusion", 1, "widths_ n_components_ explained_variance_ratio_ mean_ axes_"
     ),

@@ -1,5 +1,13 @@
 """A fitted model on new images: labels, probabilities, tables and heat maps."""
 
-from ._locate import can_locate, check_can_locate, heat_maps, locate, maps_to_nifti
+from ._locate import (
+    can_locate,
+    check_can_locate,
+    heat_maps,
+    lesion_millilitres,
+    locate,
+    maps_to_nifti,
+    outlines_lesions,
+)
 from ._scores import predict_scores
 from ._table import predict_table, summarise_scans, trained_on

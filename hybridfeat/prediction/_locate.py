@@ -51,6 +51,12 @@ def can_locate(model: Any) -> bool:
     return any(isinstance(part, Locator) for part in fitted_parts(model))
 
 
+def outlines_lesions(model: Any) -> bool:
+    """Tell whether a model's heat maps are the chance of lesion, so that 0.5 outlines it."""
+    locators = (part for part in fitted_parts(model) if isinstance(part, Locator))
+    return getattr(next(locators, None), "outlines_lesions", False)
+
+
 def check_can_locate(model: Any) -> None:
     check_is_fitted(model)
     if not can_locate(model):
@@ -89,3 +95,19 @@ def maps_to_nifti(scan: Scan, maps: Iterable[tuple[Slice, np.ndarray]]) -> Any:
             section = sections(voxels, image.plane)[scan.position_of(image)]
             section[:] = resize(heat, section.shape)[0, 0].numpy().clip(0, 1)
     return scan.volumes[0].to_nifti(voxels)
+
+
+def lesion_millilitres(model: Any, images: Sequence[Slice]) -> list[float]:
+    """Give the outlined volume of each scan among the images, or NaN if its spacing is nominal."""
+    slices_of: dict[Scan, list[Slice]] = {}
+    for image in images:
+        if image.scan:
+            slices_of.setdefault(image.scan, []).append(image)
+    volumes = []
+    for scan, own in slices_of.items():
+        if not scan.has_spacing or 1 in scan.grid.shape:
+            volumes.append(np.nan)
+            continue
+        heat = maps_to_nifti(scan, zip(own, heat_maps(model, own), strict=True)).dataobj
+        volumes.append(np.sum(heat > 0.5) * abs(np.linalg.det(scan.grid.affine)) / 1000)
+    return volumes

@@ -53,6 +53,15 @@ class _Result:
         """Give the figures, notes, settings and versions in plain types."""
         raise NotImplementedError
 
+    def _dice_tables(self) -> list[pd.DataFrame]:
+        rows = {
+            name or "Dice": [len(dice), *(f"{v:.2f}" for v in dice.agg(["mean", "median", "min"]))]
+            for name, evaluation in self.evaluations.items()
+            if (dice := evaluation.dice) is not None
+        }
+        columns = ["patients", "mean Dice", "median", "lowest"]
+        return [pd.DataFrame.from_dict(rows, "index", columns=columns)] if rows else []
+
     @property
     def _first(self) -> "Evaluation":
         return next(iter(self.evaluations.values()))
@@ -137,7 +146,8 @@ class Evaluation(Scores, _Result):
             "per patient": self.per_patient,
         }
         return [
-            with_intervals({title: table for title, table in columns.items() if table is not None})
+            with_intervals({title: table for title, table in columns.items() if table is not None}),
+            *self._dice_tables(),
         ]
 
     @property
@@ -146,7 +156,15 @@ class Evaluation(Scores, _Result):
         return library_versions()
 
     def to_dict(self) -> dict[str, Any]:
-        tables = ("metrics", "as_given", "per_patient", "per_class", "per_fold", "confusion")
+        tables = (
+            "metrics",
+            "as_given",
+            "per_patient",
+            "per_class",
+            "per_fold",
+            "confusion",
+            "dice",
+        )
         facts = ("pos_label", "patient_wise", "n_leaked", "notes", "settings", "versions")
         return {name: _plain(getattr(self, name)) for name in tables} | {
             name: getattr(self, name) for name in facts
@@ -178,7 +196,7 @@ class Comparison(PairedScores, _Result):
                     {f"{a} minus {b}": table for (a, b), table in self.pairs.items()}, "+"
                 )
             )
-        return tables
+        return tables + self._dice_tables()
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 import hybridfeat as hf
 from hybridfeat.engine import lay_over
-from hybridfeat.lesion import _features
+from hybridfeat.lesion import _heads
 from tests.helpers import TinyNet
 
 DATA = hf.make_phantoms(32, n_slices=2, size=96, random_state=0)
@@ -120,7 +120,7 @@ def test_a_seed_gives_one_result_with_any_number_of_threads():
 
 
 def test_past_the_memory_limit_the_heads_train_on_a_sample(monkeypatch):
-    monkeypatch.setattr(_features, "TRAINING_BYTES", 20 * (2 * 8 * 8 * 8 * 2))
+    monkeypatch.setattr(_heads, "TRAINING_BYTES", 20 * (2 * 8 * 8 * 8 * 2))
     model = lesion(epochs=1, cache=False)
     assert len(model.fit_transform(TRAIN.images, TRAIN.target)) == 44
     assert model.n_masks_ == 20

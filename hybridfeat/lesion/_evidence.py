@@ -1,0 +1,90 @@
+"""The evidence for a lesion at each voxel of a scan, as logits.
+
+The network knows what lesions look like, but its maps are coarse and see one slice. The voxels
+are sharp, but how bright a lesion is differs from scan to scan. So each scan is asked about
+itself: how likely does the network find a lesion in the voxels that are as bright as this one?
+Where the network finds none, that is low everywhere, so no lesion is forced.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ._voxels import Stack, blur
+
+NOTHING = -10.0  # This is the logit outside the head.
+
+_DARKEST, _BRIGHTEST = -3.0, 7.0  # These are relative intensities.
+_CELL, _REACH = 6.0, 12.0  # These millimetres say what counts as nearby.
+
+
+def deep_logits(stack: Stack, scores: Tensor, squares: np.ndarray | None) -> Tensor:
+    """Spread the heads' scores (deep slices, g, g) over the whole stack.
+
+    ``squares`` says where each grid lies in its slice, if the slices were cropped.
+    """
+    boxes = np.tile([0, 0, 1, 1], (len(scores), 1)) if squares is None else squares
+    top, left, height, width = torch.tensor(boxes).to(scores).unbind(1)
+    zero = torch.zeros_like(top)
+    rows = [
+        1 / width,
+        zero,
+        (1 - 2 * left) / width - 1,
+        zero,
+        1 / height,
+        (1 - 2 * top) / height - 1,
+    ]
+    grid = F.affine_grid(
+        torch.stack(rows, 1).view(-1, 2, 3), [len(scores), 1, *stack.shape[1:]], False
+    )
+    planes = F.grid_sample(scores[:, None] - NOTHING, grid, align_corners=False)[:, 0] + NOTHING
+    everywhere, known = np.arange(stack.shape[0]), stack.deep_positions
+    weights = np.array([np.interp(everywhere, known, one) for one in np.eye(len(known))])
+    spread = torch.einsum("kn,kij->nij", torch.tensor(weights).to(scores), planes)
+    return spread.clamp(NOTHING, -NOTHING)
+
+
+def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
+    """Give (voxels of the head, 4 + 2 x sequences) logits. The first two are the network's own."""
+    head, inner, *intensities = voxels
+    head, chance = head > 0, deep.sigmoid()
+    columns = [deep[head], blur(deep, stack.spacing, 2)[head]]
+    columns += [blur(chance, stack.spacing, mm)[head].logit(1e-3) for mm in (4, 12)]
+    per_cell = np.rint(_CELL / stack.spacing).clip(1).astype(int)
+    cells = -(-np.array(stack.shape) // per_cell)
+    place = head.nonzero() // torch.tensor(per_cell, device=deep.device)
+    cell = (place[:, 0] * cells[1] + place[:, 1]) * cells[2] + place[:, 2]
+    for intensity in intensities:
+        # The scalp is as bright as a lesion, so the outer and the inner head are asked apart.
+        table, read = _tally(intensity[head], chance[head], inner[head].long(), 2, 21)
+        columns.append(read(table))
+        table, read = _tally(intensity[head], chance[head], cell, int(cells.prod()), 13)
+        nearby = blur(table.unflatten(-1, cells.tolist()), per_cell * stack.spacing, _REACH)
+        columns.append(read(nearby.flatten(2)))
+    return torch.stack(columns, 1)
+
+
+def _tally(
+    intensity: Tensor, chance: Tensor, region: Tensor, n_regions: int, n_levels: int
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """Add up the chance of lesion, and the voxels, at each level of intensity in each region.
+
+    Gives the table (2, levels, regions), and a function that reads each voxel's logit from one.
+    A voxel is shared between its two nearest levels.
+    """
+    level = (intensity - _DARKEST) / (_BRIGHTEST - _DARKEST) * (n_levels - 1)
+    below = level.clamp(0, n_levels - 2).long()
+    upper = (level - below).clamp(0, 1)
+    shares = [(below * n_regions + region, 1 - upper), ((below + 1) * n_regions + region, upper)]
+    table = chance.new_zeros(2, n_levels * n_regions)
+    for entry, share in shares:
+        table.index_add_(1, entry, torch.stack([share * chance, share]))
+
+    def read(sums: Tensor) -> Tensor:
+        lesion, count = torch.stack([sums.flatten(1)[:, e] * share for e, share in shares]).sum(0)
+        return (lesion / (count + 1e-3)).logit(1e-3)
+
+    return table.view(2, n_levels, n_regions), read

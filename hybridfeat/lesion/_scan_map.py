@@ -1,0 +1,155 @@
+"""One lesion map for a whole scan, and each slice's score from it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from torch import Tensor
+
+from ..engine import Job
+from ..io import Slice
+from ._evidence import NOTHING, deep_logits, evidence
+from ._heads import Heads
+from ._voxels import Stack, rows_by_stack
+
+_TRAINING_VOXELS = 200_000
+_AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
+_PEAK = 5  # A slice's peak is the mean of this many of its highest logits.
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """A logistic regression, as the arrays that a model file can hold."""
+
+    weights: np.ndarray
+    bias: float
+
+    @classmethod
+    def fit(cls, X: np.ndarray, share: np.ndarray) -> Self:
+        """Fit to each row's share of the positive class, which lies in [0, 1]."""
+        mean, spread = X.mean(0), X.std(0) + 1e-6
+        standard, y = np.tile((X - mean) / spread, (2, 1)), np.repeat([1, 0], len(X))
+        weights = np.concatenate([share, 1 - share]) + 1e-6
+        model = LogisticRegression(max_iter=500).fit(standard, y, weights)
+        slopes = model.coef_[0] / spread
+        return cls(slopes.astype(np.float32), float(model.intercept_[0] - slopes @ mean))
+
+    def __call__(self, X: Tensor) -> Tensor:
+        return X @ torch.tensor(self.weights).to(X) + self.bias
+
+
+@dataclass(frozen=True)
+class ScanMap:
+    """What was learned about whole scans.
+
+    ``voxel`` weighs the evidence at a voxel. Where the labels say whether a lesion is present,
+    ``in_scan`` scores a slice from its scan's maps, and ``alone`` a picture from the heads' grid.
+    """
+
+    voxel: Logistic
+    in_scan: Logistic | None = None
+    alone: Logistic | None = None
+
+    @classmethod
+    def fit(
+        cls, heads: Heads, slices: list[Slice], unseen: np.ndarray, present: np.ndarray | None
+    ) -> tuple[Self | None, Tensor | None]:
+        """Learn from the heads that did not see each slice, which ``unseen`` (heads, n) marks.
+
+        Gives the result, unless all masks are empty; and the slices' logits, given ``present``.
+        """
+        stacks = {stack: rows for stack, rows in rows_by_stack(slices).items() if stack}
+        grids = {s: _grids(heads.only(unseen[:, rows[0]]), s).half() for s, rows in stacks.items()}
+        voxel = _fit_voxels(heads, grids, [image for image in slices if image.mask_source])
+        if voxel is None or present is None:
+            return cls(voxel) if voxel else None, None
+        in_scan, alone = torch.empty(len(slices), 6), torch.empty(len(slices), 2)
+        for stack, rows in stacks.items():
+            positions, own = stack.positions([slices[row] for row in rows]), grids[stack].float()
+            in_scan[rows] = _summaries(cls(voxel)._maps(heads, stack, own), stack)[positions].cpu()
+            nearest = np.abs(np.subtract.outer(positions, stack.deep_positions)).argmin(1)
+            alone[rows] = _summary(own)[nearest].cpu()
+        scores = [Logistic.fit(table.numpy(), present.astype(float)) for table in (in_scan, alone)]
+        return cls(voxel, *scores), scores[0](in_scan)
+
+    def logits(self, heads: Heads, stack: Stack) -> Tensor:
+        """Give the lesion map of a stack, as logits (slices, h, w)."""
+        return self._maps(heads, stack, _grids(heads, stack))[0]
+
+    def presence(self, heads: Heads, slices: list[Slice]) -> Tensor:
+        """Give the logit that each slice shows a lesion."""
+        assert self.in_scan and self.alone
+        logits = torch.empty(len(slices))
+        for stack, rows in rows_by_stack(slices).items():
+            own = [slices[row] for row in rows]
+            if stack is None:
+                logits[rows] = self.alone(_summary(heads.mean_scores(own))).cpu()
+            else:
+                maps = self._maps(heads, stack, _grids(heads, stack))
+                logits[rows] = self.in_scan(_summaries(maps, stack))[stack.positions(own)].cpu()
+        return logits
+
+    def _maps(self, heads: Heads, stack: Stack, grids: Tensor) -> Tensor:
+        """Give three maps of logits: the lesion's, and the network's own, plain and smoothed."""
+        head, columns = _evidence(heads, stack, grids)
+        maps = columns.new_full((3, *stack.shape), NOTHING)
+        maps[:, head] = torch.stack([self.voxel(columns), *columns.T[:2]]).clamp(NOTHING, -NOTHING)
+        return maps
+
+
+def lesion_present(slices: list[Slice], labels: np.ndarray, job: Job) -> np.ndarray | None:
+    """Give the labels as booleans if they say whether a slice has a lesion, and otherwise None."""
+    drawn = {
+        row: bool(stack.drawn(image, job).any())
+        for row, image in enumerate(slices)
+        if image.mask_source and (stack := Stack.around(image))
+    }
+    if labels.max() == 1 and len(set(drawn.values())) == 2:
+        for present in (labels == 0, labels == 1):
+            if balanced_accuracy_score(list(drawn.values()), present[list(drawn)]) >= _AGREEMENT:
+                return present
+    return None
+
+
+def _grids(heads: Heads, stack: Stack) -> Tensor:
+    return heads.mean_scores([stack.slice_at(place) for place in stack.deep_positions])
+
+
+def _evidence(heads: Heads, stack: Stack, grids: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the head (slices, h, w) as booleans, and the evidence at each of its voxels."""
+    job = heads.frozen.jobs[0]
+    deep = deep_logits(stack, grids, stack.head_squares(job) if heads.crop else None)
+    voxels = stack.voxel_features(job)
+    return voxels[0] > 0, evidence(stack, deep, voxels)
+
+
+def _fit_voxels(heads: Heads, grids: dict[Stack, Tensor], masked: list[Slice]) -> Logistic | None:
+    """Learn how far to trust each kind of evidence, from the masks of these slices alone."""
+    stacks = {stack: rows for stack, rows in rows_by_stack(masked).items() if stack}
+    random, samples, shares = np.random.default_rng(0), [], []
+    for stack, rows in stacks.items():
+        head, columns = _evidence(heads, stack, grids[stack].float())
+        own, drawn = [masked[row] for row in rows], torch.full(stack.shape, torch.nan)
+        drawn[stack.positions(own)] = torch.stack(
+            [stack.drawn(s, heads.frozen.jobs[0]) for s in own]
+        )
+        known = np.flatnonzero((drawn := drawn[head.cpu()]).isfinite())
+        chosen = random.permutation(known)[: max(100, _TRAINING_VOXELS // len(stacks))]
+        samples.append(columns[chosen].cpu().numpy())
+        shares.append(drawn[chosen].numpy())
+    share = np.concatenate(shares)
+    return Logistic.fit(np.concatenate(samples), share) if share.any() else None
+
+
+def _summaries(maps: Tensor, stack: Stack) -> Tensor:
+    return torch.cat([_summary(logits, float(stack.spacing[1:].prod())) for logits in maps], 1)
+
+
+def _summary(logits: Tensor, cell_area: float = 1.0) -> Tensor:
+    """Give the peak and the log of the lesion's area in each slice (n, h, w), as (n, 2)."""
+    logits = logits.flatten(1)
+    peak = logits.topk(min(_PEAK, logits.shape[1])).values.mean(1)
+    return torch.stack([peak, (cell_area * (logits.sigmoid() * (logits > 0)).sum(1)).log1p()], 1)
