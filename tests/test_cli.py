@@ -214,6 +214,8 @@ def test_a_model_of_several_sequences_finds_them_in_files_and_in_a_study(run, tm
         for path in sorted((tmp_path / "heat").glob("*.nii.gz"))
     )
     assert first.any()
+    millilitres = pd.read_csv(tmp_path / "p.volumes.csv")["lesion_ml"]
+    assert_allclose(millilitres, (first > 0.5).sum() * 4 / 1000, atol=0.01)
     assert_allclose(first, second, atol=1e-4)
     assert "'t1c' is not in" in run("predict m.hf d/phantom004/phantom004_flair.nii")[0]
 

@@ -51,7 +51,7 @@ def load_dataset(
 
     Parameters
     ----------
-    path : path
+    path : path-like
         A manifest, a folder that holds ``manifest.csv``, a public download, a BIDS or nnU-Net
         folder, a DICOM tree, class folders, a folder with no labels, or one image or volume.
     modality : str, int or list, optional

@@ -78,7 +78,7 @@ class DeepFeatures(FrozenTransformer):
     backbone : str or torch.nn.Module
         "vgg19", "vgg16", "alexnet", "resnet50", "resnet101", "densenet121", "efficientnet_b0",
         "vit", "dinov2", any timm name, or a module that takes (n, 3, H, W).
-    weights : "pretrained", "random" or path
+    weights : "pretrained", "random" or path-like
         A path is a ``.safetensors`` or ``.pth`` file of this model.
     layers : str or list of str, optional
         Names of the network's modules, such as "layer3" or "blocks.8". VGG has "block1" to

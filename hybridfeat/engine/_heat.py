@@ -27,7 +27,11 @@ class Locator(ABC):
         pairs = zip(self.heat_grids(slices), slices, strict=True)
         maps = [lay_over(grid, seen, image) for (grid, seen), image in pairs]
         shape = statistics.mode(heat.shape for heat in maps)
-        return np.stack([_resized(heat, shape) for heat in maps])
+        stack = np.empty((len(maps), *shape), np.float32)
+        while maps:  # Each map is let go as it is copied, so that large ones are not held twice.
+            heat = maps.pop()
+            stack[len(maps)] = _resized(heat, shape)
+        return stack
 
 
 def lay_over(grid: np.ndarray, seen: Slice, image: Slice) -> np.ndarray:

@@ -16,7 +16,16 @@ from ._files import (
 from ._form import form_of
 from ._grid import PLANES, Grid, check_plane, sections
 from ._head import cut, head_region
-from ._images import as_rows, as_slices, images_in, is_images, object_array, patients_of, unchecked
+from ._images import (
+    as_rows,
+    as_slices,
+    images_in,
+    is_images,
+    object_array,
+    patients_of,
+    rows_by_scan,
+    unchecked,
+)
 from ._open import in_channel, volumes_in
 from ._output import check_writable, printable, replacing, write_csv, write_text
 from ._pictures import read_mat, read_picture

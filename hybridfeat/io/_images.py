@@ -124,6 +124,14 @@ def unchecked(X: Any) -> Any:
     return object_array(replace(row, checked=False) for row in as_rows(X))
 
 
+def rows_by_scan(images: Iterable[Slice]) -> dict[Scan | None, list[int]]:
+    """Sort the rows by their scans, in order of appearance. Lone pictures are under None."""
+    rows: dict[Scan | None, list[int]] = {}
+    for row, image in enumerate(images):
+        rows.setdefault(image.scan, []).append(row)
+    return rows
+
+
 def patients_of(images: Iterable[Slice | Scan]) -> np.ndarray | None:
     """Give an id for each image's patient, or None if no image knows whose it is.
 

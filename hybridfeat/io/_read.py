@@ -51,11 +51,11 @@ def read_scan(source: Any, *, mask: Any = None) -> Scan:
 
     Parameters
     ----------
-    source : path, nibabel image or dict
+    source : path-like, nibabel image or dict
         A volume file, a DICOM series, or a DICOM study, whose sequences are recognised by their
         descriptions. A dict names the sequences: ``{"flair": path, "t1c": path}``. The channels of
         a 4-D file become the sequences "0", "1", and so on.
-    mask : path or nibabel image, optional
+    mask : path-like or nibabel image, optional
         The lesion, as a volume file or a DICOM SEG. It is placed by its header.
 
     Returns

@@ -37,7 +37,7 @@ class Slice:
 
     Parameters
     ----------
-    source : path, array, tuple of paths, or dict
+    source : path-like, array, tuple of paths, or dict
         A picture, a volume file, the pixels themselves, or the files of a DICOM series. A dict
         gives one of these for each sequence.
     index : int, optional

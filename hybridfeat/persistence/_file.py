@@ -45,7 +45,7 @@ def save(
     ----------
     model : estimator
         A recipe, or any pipeline or search of hybridfeat's and scikit-learn's estimators.
-    path : path
+    path : path-like
     embed_weights : bool
         Whether to copy the pretrained weights into the file. Otherwise it has their checksum.
     about : dict, optional
@@ -95,8 +95,8 @@ def load(
 
     Parameters
     ----------
-    path : path
-    weights : path or list of paths, optional
+    path : path-like
+    weights : path-like or list of paths, optional
         Local files of the pretrained weights, if they are not where they were. They are matched
         by checksum.
     trusted : list of classes, functions or their full names

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from ..engine import Locator, fitted_parts, inner_parts, lay_over, resize
-from ..io import Scan, Slice, as_rows, images_in, object_array, sections
+from ..io import Scan, Slice, as_rows, images_in, object_array, rows_by_scan, sections
 from ._table import slices_for
 
 
@@ -99,12 +99,11 @@ def maps_to_nifti(scan: Scan, maps: Iterable[tuple[Slice, np.ndarray]]) -> Any:
 
 def lesion_millilitres(model: Any, images: Sequence[Slice]) -> list[float]:
     """Give the outlined volume of each scan among the images, or NaN if its spacing is nominal."""
-    slices_of: dict[Scan, list[Slice]] = {}
-    for image in images:
-        if image.scan:
-            slices_of.setdefault(image.scan, []).append(image)
     volumes = []
-    for scan, own in slices_of.items():
+    for scan, rows in rows_by_scan(images).items():
+        if scan is None:
+            continue
+        own = [images[row] for row in rows]
         if not scan.has_spacing or 1 in scan.grid.shape:
             volumes.append(np.nan)
             continue

@@ -19,6 +19,7 @@ from ..io import (
     is_images,
     object_array,
     printable,
+    rows_by_scan,
 )
 from ._scores import predict_scores
 
@@ -75,12 +76,10 @@ def summarise_scans(table: pd.DataFrame, images: Sequence[Slice]) -> pd.DataFram
 
     Blank slices are counted apart. There is no one verdict: a tumour fills few of the slices.
     """
-    rows_of: dict[Scan, list[int]] = {}
-    for row, image in enumerate(images):
-        if image.scan:
-            rows_of.setdefault(image.scan, []).append(row)
     summaries = []
-    for scan, rows in rows_of.items():
+    for scan, rows in rows_by_scan(images).items():
+        if scan is None:
+            continue
         shown = table.iloc[[row for row in rows if np.asarray(images[row]).any()]]
         summary: dict[str, Any] = {"path": printable(scan.path)}
         if "series" in table and isinstance(series := scan.volumes[0], Series):

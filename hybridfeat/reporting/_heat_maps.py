@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..engine import resize
-from ..io import PathLike, Slice, replacing, stem_of
+from ..io import PathLike, Slice, replacing, rows_by_scan, stem_of
 from ..prediction import heat_maps, maps_to_nifti
 
 _ORANGE = np.array([1, 0.35, 0], np.float32)
@@ -33,10 +33,7 @@ def write_heat_maps(model: Any, images: Sequence[Slice], folder: PathLike) -> No
 
     A scan's row is that of its first slice.
     """
-    rows_of: dict[Any, list[int]] = {}
-    for row, image in enumerate(images):
-        rows_of.setdefault(image.scan, []).append(row)
-    for scan, rows in rows_of.items():
+    for scan, rows in rows_by_scan(images).items():
         own, kept = [images[row] for row in rows], []
         for row, image, heat in zip(rows, own, heat_maps(model, own), strict=True):
             ending = ".png" if image.index is None else f"_{image.index}.png"
