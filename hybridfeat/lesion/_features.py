@@ -268,7 +268,7 @@ class LesionFeatures(ImageTransformer, Locator):
             each = torch.stack([attention(one_head) for one_head in scores])
             if counted is not None:
                 each = each * torch.from_numpy(counted[:, rows, None, None]).to(each)
-            weights = F.normalize(each.sum(0), p=1, dim=(1, 2))
+            weights = each.sum(0) / each.sum((0, 2, 3))[:, None, None]
             by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
             blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
             blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
