@@ -34,8 +34,8 @@ def is_missing(cell: str) -> bool:
     return not cell or _NOT_AVAILABLE.fullmatch(cell) is not None
 
 
-def read_table(path: str, is_header: IsHeader, needs: str) -> Records:
-    """Give the rows below the header, as text, under column names in lower case.
+def read_table(path: str, is_header: IsHeader, needs: str, *, keep_case: bool = False) -> Records:
+    """Give the rows below the header, as text, by default under column names in lower case.
 
     The header is the first row that ``is_header`` accepts, so titles may stand above it. It also
     settles the delimiter, or the sheet. ``needs`` names its columns for the error message.
@@ -58,7 +58,7 @@ def read_table(path: str, is_header: IsHeader, needs: str) -> Records:
     key, start = max(matches.items(), key=lambda match: len(readings[match[0]][match[1]]))
     if not is_workbook:
         _check_quotes(path, key)
-    return _records(path, readings[key], start)
+    return _records(path, readings[key], start, keep_case)
 
 
 def _tidy(rows: Iterable[Iterable[Any]]) -> dict[int, list[str]]:
@@ -111,8 +111,8 @@ def _header_row(rows: dict[int, list[str]], is_header: IsHeader) -> int | None:
     return next((number for number in top if is_header(_column_names(rows[number]))), None)
 
 
-def _records(path: str, rows: dict[int, list[str]], start: int) -> Records:
-    header = _column_names(rows[start])
+def _records(path: str, rows: dict[int, list[str]], start: int, keep_case: bool) -> Records:
+    header = list(map(as_typed, rows[start])) if keep_case else _column_names(rows[start])
     if twice := sorted({name for name in header if name and header.count(name) > 1}):
         raise ValueError(f"{path} has two columns named {first_few(twice)}. Rename or remove one.")
     width = max(i for i, name in enumerate(header) if name) + 1

@@ -64,14 +64,14 @@ def test_rsna_miccai(tmp_path):
 
 
 def test_roboflow_copies_share_a_group_in_both_kinds_of_export(tmp_path):
-    lines = ["filename, glioma, no-tumor"]
+    lines = ["filename, Glioma, no-tumor"]
     for source, copy in np.ndindex(4, 2):
         name = f"im_{source}_jpg.rf.{copy}fe{source}.jpg"
         save(tmp_path / f"a/train/{name}"), save(tmp_path / f"b/train/{'ny'[source % 2]}/{name}")
         lines.append(f"{name}, {1 - source % 2}, {source % 2}")
     (tmp_path / "a/train/_classes.csv").write_text("\n".join(lines))
     one_hot, in_folders = hf.load_dataset(tmp_path / "a"), hf.load_dataset(tmp_path / "b")
-    assert list(one_hot.target) == ["glioma", "glioma", "no-tumor", "no-tumor"] * 2
+    assert list(one_hot.target) == ["Glioma", "Glioma", "no-tumor", "no-tumor"] * 2
     assert (
         sorted(one_hot.groups)
         == sorted(in_folders.groups)
@@ -204,3 +204,9 @@ def test_patient_folders_of_pictures_are_no_classes(tmp_path):
 def test_a_test_split_under_another_name_is_held_out(tmp_path, name):
     save(tmp_path / "train/a/1.png"), save(tmp_path / f"{name}/a/2.png")
     assert hf.load_dataset(tmp_path).frame["split"].tolist() == ["test", "train"]
+
+
+def test_folders_of_sequences_are_no_patients(tmp_path):
+    for name in ("yes/T1/1.png", "yes/T2/2.png", "no/T1/3.png"):
+        save(tmp_path / name)
+    assert hf.load_dataset(tmp_path).groups is None

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 
-from ...io import GuessedPatient, Series, first_few
+from ...io import GuessedPatient, Series, first_few, without_sequence
 from .._found import Exam, Request
 from .._names import (
     MAX_CLASSES,
@@ -31,11 +31,13 @@ def read_hierarchy(exams: list[Exam], request: Request) -> bool:
     places = _below_splits(request.root, places)
     if has_classes := _has_classes(places, request):
         _check_classes(request.root, places)
+    below = {folders[has_classes] for folders in places if len(folders) > has_classes}
+    has_patients = any(map(without_sequence, below))  # Folders such as t1 and t2 name nobody.
     for folders, members in places.items():
         for exam in members:
             if has_classes:
                 exam.columns["label"] = as_typed(folders[0])
-            if len(folders) > has_classes:
+            if has_patients and len(folders) > has_classes:
                 exam.columns.setdefault("patient", without_visit(folders[has_classes]))
     return has_classes
 

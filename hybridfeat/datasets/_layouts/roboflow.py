@@ -14,11 +14,15 @@ def read(request: Request) -> Found | None:
     found = Found("a Roboflow export", [], "_classes.csv", tables=tables)
     unlabelled, ambiguous = [], []
     for table in tables:
-        for row in read_table(
-            table, lambda names: "filename" in names, "the column filename"
-        ).values():
-            file = os.path.join(os.path.dirname(table), row.pop("filename"))
-            classes = [name for name, mark in row.items() if mark == "1" and name != "unlabeled"]
+        rows = read_table(
+            table, lambda names: names[:1] == ["filename"], "the column filename", keep_case=True
+        )
+        for row in rows.values():
+            (_, name), *marks = row.items()
+            file = os.path.join(os.path.dirname(table), name)
+            classes = [
+                label for label, mark in marks if mark == "1" and label.lower() != "unlabeled"
+            ]
             patient = guess_patient(file, is_volume=False) or GuessedPatient(stem_of(file))
             exam = Exam(
                 candidates_in(file), {"patient": patient, "label": next(iter(classes), None)}
