@@ -64,9 +64,9 @@ def save_dicom(path, pixels, z=0, series="1.2.3", syntax=ExplicitVRLittleEndian,
     return path
 
 
-def save_series(folder, voxels, description, gap=1, series=None, **tags):
+def save_series(folder, voxels, description, gap=1, **tags):
     """Store upright voxels as an axial DICOM series."""
-    series = series or generate_uid()
+    series = generate_uid(entropy_srcs=[description, voxels.tobytes().hex(), str(tags)])
     for z, pixels in enumerate(voxels):
         path = folder / f"{series[-8:]}-{z}.dcm"
         save_dicom(path, pixels, gap * z, series, SeriesDescription=description, **tags)
