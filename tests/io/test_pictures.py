@@ -16,6 +16,15 @@ from tests.helpers import picture, save, scaled
 
 P = picture()
 RGB = np.dstack([P] * 3)
+
+
+def save_with_palette(path):
+    """The palette runs from white to black, so that reading its indices gives the wrong pixels."""
+    image = Image.fromarray(255 - P)
+    image.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
+    image.save(path)
+
+
 WRITERS = {
     "8.png": lambda path: save(path, P),
     "16.png": lambda path: save(path, P.astype(np.uint16) * 200),
@@ -30,8 +39,8 @@ WRITERS = {
     "rgb16.png": lambda path: path.write_bytes(imagecodecs.png_encode(RGB.astype(np.uint16) * 3)),
     "rgb.png": lambda path: save(path, RGB),
     "rgba.png": lambda path: save(path, np.dstack([RGB, 0 * P + 255])),
-    "palette.png": lambda path: Image.fromarray(RGB).quantize(256).save(path),
-    "palette.tif": lambda path: Image.fromarray(RGB).quantize(256).save(path),
+    "palette.png": save_with_palette,
+    "palette.tif": save_with_palette,
     "plain.bmp": lambda path: save(path, P),
     "png named.jpg": lambda path: save(path, P, format="PNG"),
     "png named.tif": lambda path: save(path, P, format="PNG"),
