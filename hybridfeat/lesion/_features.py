@@ -32,7 +32,7 @@ from ._attention import attention
 from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells
 from ._heads import FrozenMaps, Heads, train_heads
 from ._scan_map import ScanMap, lesion_present
-from ._voxels import rows_by_stack
+from ._voxels import nearest_deep_slices, rows_by_stack
 
 _HEADS = 4
 _FEWEST_STEPS, _FEWEST_STEPS_FOR_SCANS = 150, 400
@@ -160,6 +160,18 @@ class LesionFeatures(ImageTransformer, Locator):
             else:
                 table = self._pooled(slices)
         return (table - self.mean_) * self.gain_
+
+    def describe(self, X: Any) -> np.ndarray:
+        """Give each image's mean frozen map (n, C), which tells what kind of picture it is.
+
+        It needs no network pass beyond those of ``transform``: where that skips thin slices,
+        the nearest one stands in.
+        """
+        slices = self._new_images(X)
+        if self.scan_map_ and self.scan_map_.in_scan:
+            slices = nearest_deep_slices(slices)
+        with computing(count_workers(self.n_jobs)):
+            return self._frozen().means(self._cropped(slices))
 
     @property
     def outlines_lesions(self) -> bool:

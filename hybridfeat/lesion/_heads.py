@@ -23,7 +23,7 @@ from ..engine import (
     stream,
 )
 from ..folds import stratified_sample
-from ..io import Slice
+from ..io import Slice, content_keys
 from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, train_head
 from ._frozen import mask_grids
 
@@ -58,6 +58,16 @@ class FrozenMaps:
                 maps, *cells = (torch.from_numpy(t[i : i + size]).to(self.device) for t in tables)
                 maps = maps.unflatten(1, (n_sequences, -1)).movedim(1, 4).flatten(4)
                 yield rows[i : i + size], [maps.float(), *cells]
+
+    def means(self, slices: Sequence[Slice]) -> np.ndarray:
+        """Give each image's mean map, as (n, C)."""
+        keys = content_keys(slices)
+        distinct = dict(zip(keys, slices, strict=True))
+        names, found = list(distinct), {}
+        for rows, (maps, *_) in self.of(list(distinct.values())):
+            means = maps.mean((1, 2, 3)).cpu().numpy()
+            found |= {names[row]: mean for row, mean in zip(rows, means, strict=True)}
+        return np.stack([found[key] for key in keys])
 
 
 def train_heads(

@@ -70,8 +70,7 @@ class ScanMap:
         for stack, rows in stacks.items():
             positions, own = stack.positions([slices[row] for row in rows]), grids[stack].float()
             in_scan[rows] = _summaries(cls(voxel)._maps(heads, stack, own), stack)[positions].cpu()
-            nearest = np.abs(np.subtract.outer(positions, stack.deep_positions)).argmin(1)
-            alone[rows] = _summary(own)[nearest].cpu()
+            alone[rows] = _summary(own)[stack.nearest_deep([slices[row] for row in rows])].cpu()
         scores = [Logistic.fit(table.numpy(), present.astype(float)) for table in (in_scan, alone)]
         return cls(voxel, *scores), scores[0](in_scan)
 

@@ -75,6 +75,10 @@ class Stack:
     def positions(self, slices: Sequence[Slice]) -> list[int]:
         return [self.scan.position_of(image) for image in slices]
 
+    def nearest_deep(self, slices: Sequence[Slice]) -> np.ndarray:
+        """Give, for each slice, the index in ``deep_positions`` of the nearest one."""
+        return np.abs(np.subtract.outer(self.positions(slices), self.deep_positions)).argmin(1)
+
     def slice_at(self, position: int) -> Slice:
         return self.scan.slice_at(position, self.plane).select(self.sequences)
 
@@ -131,6 +135,19 @@ def rows_by_stack(slices: Sequence[Slice]) -> dict[Stack | None, list[int]]:
     for row, image in enumerate(slices):
         rows[Stack.around(image)].append(row)
     return rows
+
+
+def nearest_deep_slices(slices: Sequence[Slice]) -> list[Slice]:
+    """Replace each slice of a scan by the nearest one that the network sees."""
+    result = list(slices)
+    for stack, rows in rows_by_stack(slices).items():
+        if stack:
+            deep = [stack.slice_at(place) for place in stack.deep_positions]
+            for row, nearest in zip(
+                rows, stack.nearest_deep([slices[r] for r in rows]), strict=True
+            ):
+                result[row] = deep[nearest]
+    return result
 
 
 def _relative(image: Tensor, brain: Tensor) -> Tensor:

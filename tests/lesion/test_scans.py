@@ -114,6 +114,16 @@ def test_thin_slices_pass_the_network_once_in_3_mm_and_no_fold_repeats_frozen_wo
     assert (sum(TinyNet.batches), len(computed)) == (4 * 41, 4)
 
 
+def test_describing_thin_slices_costs_no_further_pass(fitted):
+    scan = hf.make_phantoms(1, n_slices=120, size=32, modality="flair").images[0].scan
+    fitted.predict(scan.slices())
+    TinyNet.batches.clear()
+    means = fitted[0].describe(scan.slices())
+    assert not TinyNet.batches
+    assert_array_equal(means[[59, 61]], means[[60, 60]])
+    assert_allclose(means[60], fitted[0].describe([np.asarray(scan.slices()[60])])[0], atol=1e-4)
+
+
 def test_a_saved_model_keeps_its_map(tmp_path):
     model = recipe(backbone="test_resnet", weights="random", image_size=32, epochs=1)
     hf.save(model.fit(TRAIN.images[:48], TRAIN.target[:48]), tmp_path / "m.hf")
