@@ -4,3 +4,4 @@ from ._dataset import Dataset, describe_rows
 from ._load import load_dataset, load_for_model
 from ._names import MAX_CLASSES, means_normal, means_tumor, same_person, split_of
 from ._phantoms import make_phantoms, write_phantoms
+from ._tables import as_text, check_spellings, find_column

@@ -1,7 +1,7 @@
 """The ``Dataset`` container."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,18 @@ class Dataset:
 
     Attributes
     ----------
-    images : 1-D object array of Slice
+    images : 1-D object array of Slice, or of Scan
     target : array of labels, or None
     groups : array of patient ids, or None
     frame : DataFrame
-        One row per image: path, slice, patient, label, split and any other manifest columns.
+        One row per image: path, slice, patient, label, split and any other columns of the manifest
+        or the table. With whole scans, the column ``image`` holds them.
     notes : tuple of str
         The layout, where patients and labels came from, the sequences, and what was left out.
     files : set of str
         The images, masks and tables that were found.
+    left_out : dict
+        For each reason that ``notes`` gives, all the patients or files that were left out for it.
     """
 
     images: np.ndarray
@@ -37,6 +40,7 @@ class Dataset:
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
     files: frozenset[str] = frozenset()
+    left_out: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -52,8 +56,10 @@ class Dataset:
         """The numbers of images, patients and labels, in one line."""
         patients = "no patient ids" if self.groups is None else f"{len(set(self.groups))} patients"
         counts = self.frame["label"].value_counts().sort_index()
-        labels = ", ".join(f"{count} {label}" for label, count in counts.items()) or "no labels"
-        return f"Dataset({len(self)} images; {patients}; {labels})"
+        names = [name if name[:1].isalpha() else f'"{name}"' for name in map(str, counts.index)]
+        labels = ", ".join(map("{} {}".format, counts, names)) or "no labels"
+        rows = "scans" if "image" in self.frame else "images"
+        return f"Dataset({len(self)} {rows}; {patients}; {labels})"
 
     def __repr__(self) -> str:
         return "\n  ".join([self.summary, *self.notes])
@@ -79,6 +85,8 @@ def from_rows(rows: Sequence[Row], notes: Sequence[str] = (), files: Iterable[st
     )
     first = ["label", "split"]
     frame = about.join(cells.reindex(columns=[*first, *(c for c in cells if c not in first)]))
+    if isinstance(images[0], Scan):
+        frame["image"] = object_array(images)
     target, groups = (
         np.array(frame[column].tolist()) if frame[column].notna().all() else None
         for column in ("label", "patient")

@@ -20,8 +20,23 @@ class Request:
     sequences: tuple[str, ...]  # These are as the user spelled them. None were asked for if empty.
     plane: str
     min_tumor_area: int
-    labels: bool
+    labels: bool  # Whether the layout itself is to give the labels.
     takes_unnamed: bool = False  # Whether an image with no name may stand for the one sequence.
+    whole_scans: bool = False
+    table: Any = None  # This is a file or a DataFrame with a row for each patient.
+    label: str | None = None  # This names the column that gives the labels.
+    columns: tuple[str, ...] = ()  # The table must have these.
+
+    @property
+    def keeps_masks(self) -> bool:
+        """Slices that are only to be predicted have no use for a manifest's masks and splits."""
+        return self.labels or self.whole_scans or self.label is not None
+
+    @property
+    def joins_sequences(self) -> bool:
+        """Whether files that differ only in their sequence are one examination."""
+        by_name = any(not sequence.isdecimal() for sequence in self.sequences)
+        return by_name or (self.whole_scans and not self.sequences)
 
     def folders_of(self, file: str) -> tuple[str, ...]:
         """Give the folders between the root and a file."""
@@ -77,6 +92,7 @@ class Found:
     tables: list[str] = field(default_factory=list)
     set_aside: set[str] = field(default_factory=set)  # ``notes`` accounts for these files.
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
 
     def leave_out(
         self, what: str, names: Sequence[str], files: Sequence[str] = (), *, warn: bool = True
@@ -84,6 +100,7 @@ class Found:
         """Name what is left out. What a user would expect to be left out needs no warning."""
         if names:
             self.set_aside.update(files)
+            self.left_out.setdefault(what, []).extend(names)
             self.notes.append(note := f"Left out {what} ({len(names)}): {first_few(names)}.")
             if warn:
                 warnings.warn(note, stacklevel=2)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..io import (
@@ -21,13 +22,16 @@ from ..io import (
     first_few,
     kind_of,
     list_files,
+    object_array,
     standard_name,
     unchecked,
 )
-from ._dataset import Dataset, Row, from_rows
+from ._dataset import Dataset, from_rows
 from ._found import Found, Request
 from ._layouts import find_layout
+from ._patient_table import add_table, label_by_column
 from ._rows import slice_rows
+from ._scan_rows import scan_rows
 from ._select import MissingSequence, select
 
 # These describe a data set, or accompany its images.
@@ -44,8 +48,11 @@ def load_dataset(
     plane: str = "axial",
     min_tumor_area: int = 1,
     labels: bool = True,
+    unit: str = "slice",
+    table: PathLike | pd.DataFrame | None = None,
+    label: str | None = None,
 ) -> Dataset:
-    """List the slices of a download or a manifest, with their labels, patients and masks.
+    """List the slices or scans of a download or a manifest, with their labels, patients and masks.
 
     Print the result to see what was understood, and what was left out.
 
@@ -57,7 +64,8 @@ def load_dataset(
     modality : str, int or list, optional
         The sequence: "flair", "t2", "t1c", "t1" or any other word in the files' names; a DICOM
         series description; or the number of a channel. With a list, each slice has all of them.
-        Where examinations have several sequences, the default is FLAIR if they have it.
+        Where examinations have several sequences, the default is FLAIR if they have it. A whole
+        scan has all its sequences by default, and is kept if it lacks some.
     plane : {"axial", "coronal", "sagittal"}
         How volumes are cut.
     min_tumor_area : int
@@ -66,18 +74,37 @@ def load_dataset(
     labels : bool
         False only lists the images, for prediction: folders may lie in any way, and a manifest
         needs only its column ``path``.
+    unit : {"slice", "scan"}
+        What a row is: a ``Slice``, or a whole ``Scan``.
+    table : path-like or DataFrame, optional
+        A CSV, TSV or Excel file with a row for each patient. Its ids are matched to the names of
+        the scans, and its columns join ``frame``.
+    label : str, optional
+        The column that gives the labels, as text. Without ``table``, it is a column that the data
+        brings: one of the manifest or of BIDS' ``participants.tsv``, or BraTS' ``grade``.
 
     Examples
     --------
     >>> data = load_dataset("BraTS2018", modality=["flair", "t2"])  # doctest: +SKIP
     >>> data.images[0].sequences, data.target[0]  # doctest: +SKIP
     (('flair', 't2'), 'normal')
+    >>> data = load_dataset("mri", unit="scan", table="t.xlsx", label="IDH")  # doctest: +SKIP
     """
     if not isinstance(min_tumor_area, Integral) or min_tumor_area < 1:
         raise ValueError(f"min_tumor_area={min_tumor_area!r} must be 1 or more pixels.")
-    root, files = _listing(path)
-    request = Request(root, files, _sequences(modality), plane, min_tumor_area, labels)
-    data = from_rows(*_read(request, absolute(path)))
+    _check_label_arguments(labels, unit, label)
+    request = Request(
+        *_listing(path),
+        _sequences(modality),
+        plane,
+        min_tumor_area,
+        labels=bool(labels) and label is None,
+        whole_scans=unit == "scan",
+        table=table,
+        label=label,
+        columns=() if label is None else (label,),
+    )
+    data = _read(request, absolute(path))
     if not labels:
         return replace(data, target=None)
     if data.target is None and data.frame["label"].notna().any():
@@ -91,22 +118,45 @@ def load_dataset(
     return data
 
 
+def _check_label_arguments(labels: Any, unit: str, label: Any) -> None:
+    if unit not in ("slice", "scan"):
+        raise ValueError(f'unit={unit!r} must be "slice" or "scan".')
+    if not isinstance(labels, Integral | np.bool_):
+        raise ValueError(
+            "labels must be True or False. To read the labels from a spreadsheet, pass "
+            'table="clinical.csv", label="its column" and unit="scan".'
+        )
+    if label is not None and not (isinstance(label, str) and labels):
+        raise ValueError("label must be the name of one column, and does not go with labels=False.")
+    if label is not None and label.lower().endswith((".csv", ".tsv", ".xlsx")):
+        raise ValueError(f"label names a column. Give {label} as the table, and a column as label.")
+
+
 def load_for_model(
-    paths: Sequence[PathLike], sequences: Sequence[str], plane: str, *, insist: bool = False
+    paths: Sequence[PathLike],
+    sequences: Sequence[str],
+    plane: str,
+    *,
+    insist: bool = False,
+    whole_scans: bool = False,
+    table: PathLike | None = None,
+    columns: Sequence[str] = (),
 ) -> Dataset:
-    """List the slices of several paths, each once, in the sequences that a model was trained on.
+    """List the images of several paths, each once, in the sequences that a model was trained on.
 
     An image that does not name its sequence is taken as it is. One that names another is refused,
     unless it is a file that was given outright. With ``insist``, the sequences must be there.
+    Whole scans keep their masks. Each must have a row in ``table``, which must have ``columns``.
     """
     listings = [(*_listing(path), absolute(path)) for path in paths]
-    if len(sequences) > 1:
+    if len(sequences) > 1 or whole_scans:
         listings = _join_loose_files(listings)
-    rows, notes, found_files = [], [], set()
+    parts = []
     for root, files, path in listings:
         request = Request(root, files, _sequences(sequences), plane, 1, False, not insist)
+        request = replace(request, whole_scans=whole_scans, table=table, columns=tuple(columns))
         try:
-            own_rows, own_notes, own_files = _read(request, path)
+            parts.append(_read(request, path))
         except MissingSequence as error:
             if insist:
                 raise
@@ -116,12 +166,17 @@ def load_for_model(
                     f"{message} To predict it all the same, give --modality."
                 ) from None
             warnings.warn(message, stacklevel=2)
-            own_rows, own_notes, own_files = _read(replace(request, sequences=()), path)
-            own_rows = [row | {"image": unchecked([row["image"]])[0]} for row in own_rows]
-        rows += [row | {"image": row["image"].without_mask()} for row in own_rows]
-        notes += own_notes
-        found_files |= own_files
-    data = replace(from_rows(rows, list(dict.fromkeys(notes)), found_files), target=None)
+            part = _read(replace(request, sequences=()), path)
+            parts.append(replace(part, images=unchecked(part.images)))
+    images = [image if whole_scans else image.without_mask() for p in parts for image in p.images]
+    data = Dataset(
+        object_array(images),
+        None,
+        None,
+        pd.concat([part.frame for part in parts], ignore_index=True),
+        tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        frozenset().union(*(part.files for part in parts)),
+    )
     return data[~pd.Series(data.images).duplicated().to_numpy()]
 
 
@@ -154,15 +209,18 @@ def _sequences(modality: Any) -> tuple[str, ...]:
     return names
 
 
-def _read(request: Request, path: str) -> tuple[list[Row], list[str], set[str]]:
-    """Give the rows, the notes on what was understood, and the files that were found."""
+def _read(request: Request, path: str) -> Dataset:
+    """Give the rows, with notes on what was understood and the files that were found."""
     check_plane(request.plane)
     found = find_layout(request, path)
     if not found.exams:
         raise ValueError(_nothing_found(request, found, path))
+    if request.table is not None:
+        add_table(found, request)
+    label_column = request.label and label_by_column(found, request.label)
     samples = select(found, request)
     files = _account_for_files(found, request)
-    rows = slice_rows(samples, found, request)
+    rows = (scan_rows if request.whole_scans else slice_rows)(samples, found, request)
     if not rows:
         raise ValueError(f"All slices in {path} are blank.")
     patients = [row["image"].patient for row in rows]
@@ -170,10 +228,13 @@ def _read(request: Request, path: str) -> tuple[list[Row], list[str], set[str]]:
         found.patients_from = "nowhere"
     elif any(isinstance(patient, GuessedPatient) for patient in patients):
         found.patients_from = "a guess at the files' names, which may miss repeat scans"
-    labels = f" Labels from {found.labels_from}." if request.labels else ""
+    labels = f" Labels from {found.labels_from}." if request.labels or request.label else ""
     notes = [f"Read as {found.layout}. Patients from {found.patients_from}.{labels}", *found.notes]
     logging.getLogger("hybridfeat").info(" ".join(notes))
-    return rows, notes, files
+    data = replace(from_rows(rows, notes, files), left_out=found.left_out)
+    if label_column:
+        data.frame.attrs["label_column"] = label_column  # A model must not take it as an input.
+    return data
 
 
 def _account_for_files(found: Found, request: Request) -> set[str]:

@@ -63,7 +63,8 @@ def without_visit(name: str) -> str:
 
 def same_person(patient: str) -> str:
     """Give what the ids of one person's repeat scans share: ``MR0402B`` becomes ``MR0402``."""
-    return re.sub(r"(?<=[0-9])[A-Za-z]$", "", without_visit(patient))
+    undated = re.sub(r"^(TCGA_[A-Z0-9]{2}_[A-Z0-9]{4})_[0-9]{8}$", r"\1", patient)
+    return re.sub(r"(?<=[0-9])[A-Za-z]$", "", without_visit(undated))
 
 
 def looks_like_patient(folder: str) -> bool:

@@ -38,6 +38,7 @@ def make_phantoms(
     n_slices: int = 5,
     size: int = 128,
     modality: str | Sequence[str] | None = None,
+    unit: str = "slice",
     random_state: int | np.random.RandomState | None = None,
 ) -> Dataset:
     """Draw synthetic heads with masks. Every second patient has a tumour; the others are healthy.
@@ -53,6 +54,10 @@ def make_phantoms(
         Any of "flair", "t2", "t1c" and "t1". Each patient is then a 3-D scan with these sequences,
         and a tumour fills only some of its slices. By default the slices are lone pictures, and a
         tumour shows in each.
+    unit : {"slice", "scan"}
+        With "scan", a row is a whole scan, by default in FLAIR and T1C, and everyone has a tumour.
+        The label is "high" where the tumour's core takes up contrast agent, and "low" elsewhere.
+        ``frame`` has an age, which goes with the label, and a sex and a site, which do not.
     random_state : int, optional
 
     Examples
@@ -70,14 +75,19 @@ def make_phantoms(
     ]:
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name}={value!r} must be a whole number of at least {least}.")
-    asked = [modality] if isinstance(modality, str) else modality or []
+    if unit not in ("slice", "scan"):
+        raise ValueError(f'unit={unit!r} must be "slice" or "scan".')
+    default = ["flair", "t1c"] if unit == "scan" else []
+    asked = [modality] if isinstance(modality, str) else modality or default
     if not set(sequences := tuple(map(standard_name, asked))) <= set(SEQUENCES):
         raise ValueError(f"modality={modality!r} must be among {', '.join(SEQUENCES)}.")
     rng = check_random_state(random_state)
     rows: list[Row] = []
     for number in range(n_patients):
         patient, tumor = f"phantom{number:03d}", bool(number % 2)
-        if sequences:
+        if unit == "scan":
+            rows.append(_draw_case(rng, (n_slices, size, size), sequences, patient, number))
+        elif sequences:
             scan = _draw_scan(rng, (n_slices, size, size), sequences, patient, tumor=tumor)
             rows += [label_by_mask(image, 1) for image in scan.slices()]
         else:
@@ -89,6 +99,23 @@ def make_phantoms(
                 for pixels, mask in _draw_slices(rng, n_slices, size, tumor=tumor)
             ]
     return from_rows(rows)
+
+
+def _draw_case(
+    rng: np.random.RandomState,
+    shape: tuple[int, int, int],
+    sequences: tuple[str, ...],
+    patient: str,
+    number: int,
+) -> Row:
+    is_high = bool(number % 2)
+    return {
+        "image": _draw_scan(rng, shape, sequences, patient, tumor=True, enhances=is_high),
+        "label": "high" if is_high else "low",
+        "age": round(rng.normal(58 if is_high else 48, 10)),
+        "sex": str(rng.choice(["F", "M"])),
+        "site": ["north", "south"][number // 2 % 2],
+    }
 
 
 def _draw_slices(
@@ -127,6 +154,7 @@ def _draw_scan(
     patient: str,
     *,
     tumor: bool,
+    enhances: bool = True,
 ) -> Scan:
     from scipy.ndimage import gaussian_filter
 
@@ -148,6 +176,7 @@ def _draw_scan(
     mask = (lesion < 1) & tumor
     grid, volumes = Grid.of_upright(shape, spacing), {}
     for name, contrasts in _CONTRASTS.items():  # All are drawn, so that a seed gives one head.
+        contrasts = _CONTRASTS["t1"] if name == "t1c" and not enhances else contrasts
         image = np.where((head > 0.92) & (head < 1), 0.9, brain)
         for region, brightness in zip([fluid, mask, mask & (lesion < 0.6)], contrasts, strict=True):
             image[region] = brightness

@@ -20,6 +20,7 @@ from ..io import (
     open_mask,
     sections,
     stem_of,
+    without_sequence,
 )
 from ._dataset import Row
 from ._found import BY_MASK, Exam, Found, Request
@@ -42,7 +43,7 @@ def slice_rows(samples: list[tuple[Exam, Chosen]], found: Found, request: Reques
 
 
 def _rows_of(exam: Exam, chosen: Chosen, found: Found, request: Request) -> list[Row]:
-    images = _slices(exam, chosen, request.plane)
+    images = slices_of(exam, chosen, request.plane)
     if exam.only_slice and images[0].index is not None:
         images = [image for image in images if str(image.index) == exam.only_slice]
         if not images:
@@ -51,17 +52,22 @@ def _rows_of(exam: Exam, chosen: Chosen, found: Found, request: Request) -> list
         stacks = (sections(volume.voxels(), images[0].plane) for volume in scan.aligned.values())
         shows = np.any([stack.max((1, 2)) > stack.min((1, 2)) for stack in stacks], axis=0)
         images = [image for image in images if shows[scan.position_of(image)]]
-    columns = exam.columns
-    if isinstance(series := next(iter(chosen.values())).image, Series):
-        about = series.about
-        columns = {
-            "study": about.study,
-            "series": about.uid,
-            "description": about.description,
-        } | columns
+    columns = columns_of(exam, chosen)
     if found.labels_from == BY_MASK and request.labels:
         return [columns | label_by_mask(image, request.min_tumor_area) for image in images]
     return [columns | {"image": image} for image in images]
+
+
+def columns_of(exam: Exam, chosen: Chosen) -> Row:
+    """Give an examination's columns, with those of its first DICOM series."""
+    if not isinstance(series := next(iter(chosen.values())).image, Series):
+        return exam.columns
+    about = series.about
+    return {
+        "study": about.study,
+        "series": about.uid,
+        "description": about.description,
+    } | exam.columns
 
 
 def label_by_mask(image: Slice, min_tumor_area: int) -> Row:
@@ -76,7 +82,8 @@ def label_by_mask(image: Slice, min_tumor_area: int) -> Row:
     }
 
 
-def _slices(exam: Exam, chosen: Chosen, plane: str) -> list[Slice]:
+def slices_of(exam: Exam, chosen: Chosen, plane: str) -> list[Slice]:
+    """Give an examination's picture, or the slices of its volumes."""
     images: list[Any] = [candidate.image for candidate in chosen.values()]
     patient, mask = exam.columns.get("patient"), exam.mask
     if all(isinstance(image, Slice) for image in images):
@@ -84,36 +91,58 @@ def _slices(exam: Exam, chosen: Chosen, plane: str) -> list[Slice]:
         mask = mask or (first.source if kind_of(first.source) == "mat" else None)
         drawn = Slice(mask) if mask else None
         return [replace(first, others=tuple(others), mask_source=drawn, patient=patient)]
-    if not all(isinstance(image, Volume) for image in images):
+    if _is_picture(mask):
+        slices = scan_of_volumes(replace(exam, mask=None), chosen).slices(plane)
+        if len(slices) == 1 or exam.only_slice:
+            return [image.with_mask(str(mask)) for image in slices]
+    return scan_of_volumes(exam, chosen).slices(plane)
+
+
+def _is_picture(mask: Any) -> bool:
+    return isinstance(mask, str) and not os.path.isdir(mask) and kind_of(mask) == "picture"
+
+
+def scan_of_volumes(exam: Exam, chosen: Chosen) -> Scan:
+    """Give an examination's chosen volumes as a scan, with its mask and its patient."""
+    volumes: list[Any] = [candidate.image for candidate in chosen.values()]
+    if not all(isinstance(volume, Volume) for volume in volumes):
         raise ValueError(f"The sequences of {exam.name} mix pictures and volumes.")
-    scan = Scan(tuple(chosen), tuple(images), None, patient)
-    if isinstance(mask, str) and not os.path.isdir(mask) and kind_of(mask) == "picture":
-        if len(slices := scan.slices(plane)) > 1 and not exam.only_slice:
-            raise ValueError(f"The mask {mask} is one picture, but {exam.path} is a volume.")
-        return [image.with_mask(mask) for image in slices]
-    if mask is not None:
-        drawing = open_mask(mask) if isinstance(mask, str) else mask
-        scan = replace(scan, mask_volume=VolumeMask(drawing, scan.grid, exam.ignored_label))
-    return scan.slices(plane)
+    if _is_picture(mask := exam.mask):
+        raise ValueError(f"The mask {mask} is one picture, but {exam.path} is a volume.")
+    drawing = open_mask(mask) if isinstance(mask, str) else mask
+    drawn = VolumeMask(drawing, volumes[0].grid, exam.ignored_label) if drawing else None
+    return Scan(tuple(chosen), tuple(volumes), drawn, exam.columns.get("patient"))
 
 
 def _stack_tcga_pictures(rows: list[Row]) -> None:
     """Make a scan of the numbered pictures in each folder that is named as TCIA's LGG are."""
-    folders: dict[str, list[tuple[int, Row]]] = defaultdict(list)
+    folders: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if isinstance(path := row["image"].source, str):
             folder = os.path.basename(os.path.dirname(path))
-            if _TCGA_FOLDER.fullmatch(folder) and (number := re.search("[0-9]+$", stem_of(path))):
-                folders[folder].append((int(number[0]), row))
-    for folder, numbered in folders.items():
-        if len(by_number := dict(numbered)) == len(numbered) > 1:
-            ordered = [by_number[number] for number in sorted(by_number)]
-            scan = _scan_of_pictures([row["image"] for row in ordered], folder)
+            if _TCGA_FOLDER.fullmatch(folder) and _number_of(row) is not None:
+                folders[folder].append(row)
+    for folder, pictures in folders.items():
+        if ordered := in_numeric_order(pictures):
+            scan = scan_of_pictures([row["image"] for row in ordered], folder)
             for row in ordered:
                 row["image"] = replace(row["image"], scan=scan, patient=scan.patient)
 
 
-def _scan_of_pictures(pictures: list[Slice], folder: str) -> Scan:
+def _number_of(picture: Row) -> int | None:
+    number = re.search("[0-9]+$", without_sequence(stem_of(picture["image"].source)))
+    return int(number[0]) if number else None
+
+
+def in_numeric_order(pictures: list[Row]) -> list[Row] | None:
+    """Sort pictures by the numbers that end their names. Give None unless each has its own."""
+    by_number = {number: row for row in pictures if (number := _number_of(row)) is not None}
+    is_stack = len(by_number) == len(pictures) > 1
+    return [by_number[number] for number in sorted(by_number)] if is_stack else None
+
+
+def scan_of_pictures(pictures: list[Slice], folder: str) -> Scan:
+    """Stack a folder's pictures, and their masks if each has one."""
     stacks = tuple(
         PictureStack(tuple(image.source for image in images), images[0].channel)
         for images in zip(*(picture.by_sequence() for picture in pictures), strict=True)

@@ -21,6 +21,8 @@ Chosen = dict[str, Candidate]  # These are the sequences of one sample, by name.
 def select(found: Found, request: Request) -> list[tuple[Exam, Chosen]]:
     """Give each sample's sequences, and note in ``found`` what was left out."""
     _leave_out_localisers(found)
+    if request.whole_scans:
+        return _whole_scans(found, request)
     wanted = request.sequences or found.default_sequences or _usual_sequence(found.exams)
     if not wanted:
         return _each_alone(found)
@@ -33,6 +35,34 @@ def select(found: Found, request: Request) -> list[tuple[Exam, Chosen]]:
         found.leave_out_exams(f"those who lack {name}", lacking)
     if not samples:
         raise ValueError(f"No examination has all of {', '.join(wanted)}. {found.notes[-1]}")
+    _describe(found, wanted, samples)
+    return samples
+
+
+def _whole_scans(found: Found, request: Request) -> list[tuple[Exam, Chosen]]:
+    """A scan has those of the wanted sequences that it can, and by default all are wanted."""
+    everything = [candidate for exam in found.exams for candidate in exam.candidates]
+    channels = max(getattr(candidate.image, "n_channels", 1) for candidate in everything)
+    numbers = [str(channel) for channel in range(channels) if channels > 1]
+    if not (wanted := request.sequences or tuple(names_among(everything) or numbers)):
+        return _each_alone(found)
+    samples = [
+        (exam, _chosen(exam, wanted, request.plane, request.takes_unnamed)) for exam in found.exams
+    ]
+    # A model makes do with some of its sequences, but a user who names one expects it.
+    if not (request.takes_unnamed and any(chosen for _, chosen in samples)):
+        _check_found(found, wanted, samples)
+    empty = [exam for exam, chosen in samples if not chosen]
+    found.leave_out_exams(f"those with none of {', '.join(wanted)}", empty)
+    samples = [(exam, chosen) for exam, chosen in samples if chosen]
+    for name in map(standard_name, wanted):
+        if lacking := list(dict.fromkeys(e.name for e, chosen in samples if name not in chosen)):
+            found.notes.append(f"Kept without {name} ({len(lacking)}): {first_few(lacking)}.")
+    _describe(found, wanted, samples)
+    return samples
+
+
+def _describe(found: Found, wanted: tuple[str, ...], samples: list[tuple[Exam, Chosen]]) -> None:
     found.notes.insert(0, f"Sequences: {', '.join(map(standard_name, wanted))}.")
     spare = [
         candidate
@@ -44,7 +74,6 @@ def select(found: Found, request: Request) -> list[tuple[Exam, Chosen]]:
         unnamed = dict.fromkeys(repr(c.description) for c in spare if not c.sequence)
         names = first_few([*names_among(spare), *unnamed], 12)
         found.notes.append(f"Other images, not used ({len(spare)}): {names}.")
-    return samples
 
 
 def _is_same(a: Candidate, b: Candidate) -> bool:

@@ -1,6 +1,7 @@
 """A CSV, TSV or Excel file, as people and spreadsheets save it, becomes rows of text."""
 
 import csv
+import difflib
 import functools
 import io
 import re
@@ -48,7 +49,7 @@ def read_table(path: str, is_header: IsHeader, needs: str, *, keep_case: bool = 
     if not matches:
         first = max((next(iter(rows.values()), []) for rows in readings.values()), key=len)
         if not first:
-            raise ValueError(f"{path} is empty, so it lists no images.")
+            raise ValueError(f"{path} is empty, so it lists no images or patients.")
         cells = first_few([repr(cell[:40]) for cell in first], 12)
         raise NoHeader(f"{path} needs {needs} in its header, but its first row has: {cells}.")
     if is_workbook and len(matches) > 1:
@@ -133,6 +134,47 @@ def _records(path: str, rows: dict[int, list[str]], start: int, keep_case: bool)
 def as_typed(cell: str) -> str:
     """Give one form for text that looks the same: accents joined, and single plain spaces."""
     return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def as_text(value: Any) -> str:
+    """Write a label or an id. A gap in a column makes 1.0 of 1, which is written as 1 again."""
+    return "" if pd.isna(value) else re.sub(r"^([-+]?[0-9]+)[.,]0+$", r"\1", as_typed(str(value)))
+
+
+def likeness(cell: str) -> str:
+    """Give what ``No tumor.`` and ``no_tumor`` have in common, or ``1`` and ``1.0``."""
+    plain = unicodedata.normalize("NFKC", cell).casefold().replace("_", " ")
+    return re.sub(r"(?<=[0-9])[.,]0+$|(?<=\w)[.,;]$", "", plain)
+
+
+def check_spellings(values: Iterable[str], column: str) -> None:
+    """Refuse two spellings of one category, which would count as two."""
+    seen: dict[str, str] = {}
+    for value in sorted(set(values)):
+        if (other := seen.setdefault(likeness(value), value)) != value:
+            raise ValueError(
+                f"The column {column} has both {other!r} and {value!r}. Spell it one way."
+            )
+
+
+def known_labels(cells: Iterable[str]) -> set[str]:
+    """Give the cells that name a class. Beside a plus, a minus is one."""
+    labels = set(cells)
+    return {label for label in labels if not is_missing(label) or ("+" in labels and label == "-")}
+
+
+def find_column(names: Iterable[str], wanted: str, owner: str) -> str:
+    """Give a column's own name, whichever letter case it was asked for in."""
+    lowered = {as_typed(name).lower(): name for name in names}
+    key = as_typed(str(wanted)).lower()
+    if wanted in names or key in lowered:
+        return wanted if wanted in names else lowered[key]
+    close = [name for name in lowered if key and key in name] or difflib.get_close_matches(
+        key, lowered
+    )
+    hint = f"Did you mean {lowered[close[0]]}? " if close else ""
+    there = first_few(list(lowered.values()), 30)
+    raise ValueError(f"{owner} has no column {wanted!r}. {hint}It has {there}.")
 
 
 def with_numbers(records: Iterable[dict[str, str]], text: Iterable[str]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import os
 from .._found import Found, Request
 from .._names import split_of
 from . import bids, brats, figshare, folders, manifest, nnunet, roboflow, rsna, tcia_lgg
+from .columns import is_id_column, split_column
 
 _COLLECTIONS = (bids, nnunet, rsna, roboflow, brats, tcia_lgg, figshare)
 

@@ -30,6 +30,18 @@ def patient_column(names: list[str]) -> str | None:
     return "patient" if "patient" in names else next(matches, None)
 
 
+def is_id_column(name: str) -> bool:
+    """Tell whether a column of a table of patients is named as their ids are."""
+    is_code = re.search(r"(?i:(^|[\W_])(id|code|barcode|folder|name))$|[a-z]ID$", name)
+    return bool(is_code) or patient_column([name.lower()]) is not None
+
+
+def split_column(values: dict[str, list[str]]) -> str | None:
+    """Find the column that says which rows are for training and which for testing."""
+    splits = (name for name, cells in values.items() if _holds_splits(name, cells))
+    return next(splits, None)
+
+
 def _sequence_in(column: str, request: Request) -> str | None:
     """Give the sequence of a column such as ``t1ce`` or ``flair_path``."""
     name = re.sub("^(path|file|image)[ _-]|[ _-](path|file|image)$", "", column)
@@ -88,8 +100,7 @@ class Columns:
         patient = patient_column([n for n in values if n != "case" or set(values[n]) != {"0", "1"}])
         if patient is None and len(set(values.get("id", ()))) < len(values.get("id", ())):
             patient = "id"  # An id that repeats is not just the number of the row.
-        splits = (name for name, cells in values.items() if _holds_splits(name, cells))
-        split = "split" if "split" in values else next(splits, None)
+        split = "split" if "split" in values else split_column(values)
         masks = (
             n
             for n in filter(_MASK_COLUMN.fullmatch, values)
@@ -99,7 +110,7 @@ class Columns:
         has_labels = "label" in values and request.labels
         images = tuple(sequences) or ("path",)
         return cls(
-            images, tuple(sequences.values()), patient, split, mask, has_labels, request.labels
+            images, tuple(sequences.values()), patient, split, mask, has_labels, request.keeps_masks
         )
 
     def standard(self, record: dict[str, str]) -> dict[str, str]:

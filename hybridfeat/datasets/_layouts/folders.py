@@ -66,7 +66,6 @@ def _add_series(found: Found, masks: dict[str, str | None], request: Request) ->
 
 def _join_sequences(exams: list[Exam], request: Request) -> list[Exam]:
     """Join the series of a DICOM study. Other files are joined where sequences are asked for."""
-    by_name = any(not sequence.isdecimal() for sequence in request.sequences)
     wanted = set(map(standard_name, request.sequences))
     joined: dict[Any, list[Exam]] = defaultdict(list)
     seen: Counter[Any] = Counter()
@@ -75,12 +74,12 @@ def _join_sequences(exams: list[Exam], request: Request) -> list[Exam]:
         if isinstance(series := exam.candidates[0].image, Series):
             has_own_mask = isinstance(exam.mask, str) and kind_of(exam.mask) == "picture"
             key = key if has_own_mask else (series.about.study, *sorted(exam.columns.items()))
-        elif by_name:
+        elif request.joins_sequences:
             name = without_sequence(stem_of(exam.path), request.sequences)
             place, sequence = (os.path.dirname(exam.path), name), exam.candidates[0].sequence
             # A second file of a wanted sequence, as in p1_pre_t2 and p1_post_t2, is another scan.
             key = place, seen[place, sequence]
-            seen[place, sequence] += sequence in wanted
+            seen[place, sequence] += sequence in wanted or not wanted
         joined[key].append(exam)
     return [_as_one(parts, request) for parts in joined.values()]
 

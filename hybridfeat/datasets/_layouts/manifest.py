@@ -21,7 +21,15 @@ from ...io import (
 )
 from .._found import BY_MASK, Exam, Found, Request, candidates_in
 from .._names import guess_patient, split_of, without_visit
-from .._tables import NoHeader, Records, is_missing, read_table, with_numbers
+from .._tables import (
+    NoHeader,
+    Records,
+    is_missing,
+    known_labels,
+    likeness,
+    read_table,
+    with_numbers,
+)
 from .columns import Columns, is_header
 from .figshare import patient_in
 
@@ -55,7 +63,7 @@ def _read(path: str, request: Request) -> Found:
             if cell := record.get(column):
                 file = _locate(os.path.dirname(path), cell)
                 record[column] = "" if is_missing(cell) and not os.path.exists(file) else file
-    if problems := _problems(records, columns):
+    if problems := _problems(records, columns, request):
         raise ValueError(f"{path}: {'; '.join(problems)}. Rows count as in a spreadsheet.")
     found = Found("the manifest", tables=[path], default_sequences=columns.sequences)
     found.labels_from = "the column label" if columns.has_labels else BY_MASK
@@ -64,10 +72,11 @@ def _read(path: str, request: Request) -> Found:
     found.exams = [_exam(row, columns) for row in cells.to_dict("records")]
     if not columns.sequences:
         found.exams = [study for exam in found.exams for study in _by_study(exam)]
-    _leave_out_unlabelled(found)
+    if columns.has_labels:
+        _leave_out_unlabelled(found)
     if not columns.patient:
         _find_patients(found.exams, path, request)
-    if not columns.sequences and not all(name.isdecimal() for name in request.sequences):
+    if not columns.sequences and request.joins_sequences:
         found.exams = _join_sequences(found.exams, request, path)
     listed = {file for exam in found.exams for file in exam.files} | found.set_aside
     others = [f for f in request.of_kind("picture", "nibabel", "itk", "dicom") if f not in listed]
@@ -84,14 +93,17 @@ def _locate(folder: str, cell: str) -> str:
     return next(filter(os.path.exists, paths), paths[0])
 
 
-def _problems(records: Records, columns: Columns) -> list[str]:
+def _problems(records: Records, columns: Columns, request: Request) -> list[str]:
     faults = defaultdict(list)
     spellings: dict[tuple[str, Any], dict[str, int]] = defaultdict(dict)
     has_test_split = any(split_of(record.get("split")) for record in records.values())
+    needed = (
+        ["label" if columns.has_labels else "mask", "patient"] if request.labels else ["patient"]
+    )
     for line, record in records.items():
         if not any(record[column] for column in columns.images):
             faults["empty path"].append(str(line))
-        for column in ("label" if columns.has_labels else "mask", "patient"):
+        for column in needed:
             if record.get(column) == "":
                 faults[f"empty {column}"].append(str(line))
         for column in (*columns.images, "mask"):
@@ -103,18 +115,12 @@ def _problems(records: Records, columns: Columns) -> list[str]:
             faults["a split other than train, val or test"].append(f"{line} ({record['split']})")
         for column in ("label", "patient"):
             if cell := record.get(column):
-                spellings[column, _likeness(cell)].setdefault(cell, line)
+                spellings[column, likeness(cell)].setdefault(cell, line)
     for (column, _), seen in spellings.items():
         if len(seen) > 1:
             fault = f"{column}s that differ only in case or spelling"
             faults[fault] += [f"{line} ({cell})" for cell, line in seen.items()]
     return [f"{fault} in rows {first_few(lines)}" for fault, lines in faults.items()]
-
-
-def _likeness(cell: str) -> str:
-    """Give what ``No tumor.`` and ``no_tumor`` have in common, or ``1`` and ``1.0``."""
-    plain = unicodedata.normalize("NFKC", cell).casefold().replace("_", " ")
-    return re.sub(r"(?<=[0-9])[.,]0+$|(?<=\w)[.,;]$", "", plain)
 
 
 def _exam(row: dict[str, Any], columns: Columns) -> Exam:
@@ -148,11 +154,7 @@ def _by_study(exam: Exam) -> list[Exam]:
 
 def _leave_out_unlabelled(found: Found) -> None:
     """NA means that the label is missing, unless it is needed as one of two classes."""
-    labels = {exam.columns.get("label", "") for exam in found.exams}
-    # Beside a plus, a minus is a class.
-    classes = {
-        label for label in labels if not is_missing(label) or ("+" in labels and label == "-")
-    }
+    classes = known_labels(exam.columns["label"] for exam in found.exams)
     if len(classes) >= 2:
         unlabelled = [exam for exam in found.exams if exam.columns["label"] not in classes]
         found.leave_out_exams("those with no label", unlabelled)

@@ -22,7 +22,9 @@ def read(request: Request) -> Found | None:
     if not patients or in_classes(map(os.path.dirname, tiffs)):
         return None
     found = Found("TCIA LGG", [], BY_MASK, "the folders", ("flair",))
-    wanted = set(map(standard_name, request.sequences))
+    wanted = set(
+        map(standard_name, request.sequences or (_CHANNELS if request.whole_scans else ()))
+    )
     for patient, files in patients.items():
         pictures = {stem: file for stem, file in files.items() if not stem.endswith("_mask")}
         channels = {
