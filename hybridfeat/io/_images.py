@@ -42,7 +42,9 @@ def images_in(X: Any) -> list[Any] | None:
         if not hasattr(X, "iloc") and getattr(X, "dtype", None) != np.dtype(object):
             return None
         columns = (getattr(X, "iloc", X)[:, i] for i in range(X.shape[1]))
-        texts = (column for column in columns if column.dtype.kind in "OU")
+        texts = [column for column in columns if column.dtype.kind in "OU"]
+        # A data set's frame has the paths of its scans before the scans themselves.
+        texts.sort(key=lambda column: not isinstance(next(iter(column), None), Slice | Scan))
         return next((as_rows(column) for column in texts if is_images(column)), None)
     return as_rows(X) if is_images(X) else None
 

@@ -154,6 +154,11 @@ class Scan:
             checked=self.checked,
         )
 
+    def middle_slice(self) -> Slice:
+        """Give the axial slice halfway up, which stands for the scan where a picture is needed."""
+        plane = self.grid.plane_to_cut("axial")
+        return self.slice_at(len(self.grid.slice_numbers(plane)) // 2, plane)
+
     def __repr__(self) -> str:
         return f"Scan({self.name}; {', '.join(self.sequences)})"
 

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hybridfeat as hf
+from hybridfeat.io import images_in
 from tests.helpers import LESION, head, picture, save, save_nifti, save_series
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
@@ -72,7 +73,7 @@ def test_repeat_scans_are_one_patient_and_the_rest_is_listed(tmp_path):
     assert [scan.sequences for scan in data.images] == [("flair", "t2")] * 2 + [("flair",)]
     assert all(scan.mask.sum() == LESION.sum() for scan in data.images)
     assert list(data.frame["Age"]) == [0, 0, 1]
-    assert list(data[1:].frame["image"]) == list(data.images[1:])
+    assert images_in(data[1:].frame) == list(data.images[1:])
     assert sorted(data.left_out.values()) == [["p3"], ["p4"], ["p9"]]
     slices = hf.load_dataset(tmp_path, modality="flair", table=table, label="IDH")
     assert_array_equal(slices.target, data.target.repeat(6))
