@@ -10,6 +10,7 @@ from ..deep import (
     BACKBONE_CONSTRAINTS,
     Backbone,
     Front,
+    as_map,
     first_trained_layer,
     trainable_tail,
     tune_for_training,
@@ -166,6 +167,13 @@ class FineTunedClassifier(NetworkClassifier):
         if self._runtime().tuned:
             tune_for_training(tail)
         return nn.Sequential(tail, _head(channels, n_classes))
+
+    def _summary(self, body: nn.Module, inputs: Tensor, maps: Tensor | None = None) -> Tensor:
+        """Take the mean of the frozen part's map, which no training image has shaped."""
+        if not self.layers_[0]:  # Nothing runs apart from the trained blocks.
+            return super()._summary(body, inputs, maps)
+        frozen, _ = as_map(inputs.unflatten(1, (len(self.sequences_), -1)).flatten(0, 1))
+        return frozen.mean((2, 3)).reshape(len(inputs), -1)
 
     def _input(self) -> Front:
         return Front(self.backbone_.verified(), self.layers_)

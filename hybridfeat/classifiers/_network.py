@@ -61,7 +61,7 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
         return [self._input()]
 
     def _test_views(self) -> list[Extractor]:
-        """Give the inputs whose probabilities are averaged."""
+        """Give the inputs whose probabilities are averaged. The first is ``_input()``."""
         return [self._input()]
 
     def _prepare(
@@ -125,29 +125,52 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
         return self
 
     def _apply(
-        self, slices: list[Slice], use: Callable[[Any, Tensor], Tensor], all_views: bool
-    ) -> dict[int, np.ndarray]:
-        """Give ``use(head, maps)`` for each row: of the image, or its mean over the test views."""
+        self,
+        slices: list[Slice],
+        views: list[Extractor],
+        use: Callable[[Any, list[Tensor]], tuple[Tensor, ...]],
+    ) -> list[np.ndarray]:
+        """Give the results of ``use(network, inputs)`` by row. It gets a batch of each view."""
         self._validate_params()
-        jobs = [self._job(view) for view in (self._test_views() if all_views else [self._input()])]
-        device = jobs[0].runtime.device
-        results: dict[int, np.ndarray] = {}
+        jobs, device = [self._job(view) for view in views], self._runtime().device
+        order, results = [], []
         with computing(count_workers(self.n_jobs)), torch.no_grad():
             network = restored(lambda: self._network(len(self.classes_)), self.state_, device)
-            body, head = network.children()
             chunks = stream(slices, jobs, CHUNK, n_jobs=self.n_jobs, verbose=self.verbose)
             for rows, tables in chunks:
-                parts = torch.from_numpy(np.concatenate(tables)).split(self._BATCH)
-                values = torch.cat([use(head, body(part.to(device).float())) for part in parts])
-                values = values.unflatten(0, (len(tables), -1)).mean(0)
-                results |= dict(zip(rows, values.cpu().numpy(), strict=True))
-        return results
+                order += rows
+                for part in batches(np.arange(len(rows)), self._BATCH):
+                    inputs = [torch.from_numpy(table[part]).to(device).float() for table in tables]
+                    results.append([value.cpu().numpy() for value in use(network, inputs)])
+        return [np.concatenate(parts)[np.argsort(order)] for parts in zip(*results, strict=True)]
+
+    def _summary(self, body: nn.Module, inputs: Tensor, maps: Tensor | None = None) -> Tensor:
+        """Give the vectors (n, d) that ``describe`` returns. ``maps`` is ``body(inputs)``."""
+        return (body(inputs) if maps is None else maps).mean((2, 3))
+
+    def describe(self, X: Any) -> np.ndarray:
+        """Give each image's mean map (n, d), by which unfamiliar images are recognised."""
+        slices = self._cropped(self._new_images(X))
+        return self._apply(
+            slices, [self._input()], lambda network, inputs: (self._summary(network[0], *inputs),)
+        )[0]
+
+    def predict_proba_and_describe(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give what ``predict_proba`` and ``describe`` give, from one pass of the network."""
+
+        def both(network: Any, views: list[Tensor]) -> tuple[Tensor, Tensor]:
+            body, head = network
+            maps = body(torch.cat(views))
+            probabilities = head(maps).cpu().double().softmax(1).unflatten(0, (len(views), -1))
+            return probabilities.mean(0), self._summary(body, views[0], maps[: len(views[0])])
+
+        slices = self._cropped(self._new_images(X))
+        probabilities, described = self._apply(slices, self._test_views(), both)
+        return probabilities, described
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the class probabilities of each image."""
-        slices = self._cropped(self._new_images(X))
-        found = self._apply(slices, lambda head, maps: head(maps).double().softmax(1), True)
-        return np.stack([found[row] for row in range(len(found))])
+        return self.predict_proba_and_describe(X)[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Give the most probable class of each image."""
@@ -157,8 +180,12 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
     def heat_grids(self, X: Any) -> list[tuple[np.ndarray, Slice]]:
         """Map the evidence for each image's predicted class, relative to its own peak."""
         slices = self._cropped(self._new_images(X))
-        grids = self._apply(slices, _evidence, False)
-        return [(grids[row], image) for row, image in enumerate(slices)]
+        (grids,) = self._apply(
+            slices,
+            [self._input()],
+            lambda network, inputs: (_evidence(network[1], network[0](*inputs)),),
+        )
+        return list(zip(grids, slices, strict=True))
 
 
 def _evidence(head: nn.Module, maps: Tensor) -> Tensor:

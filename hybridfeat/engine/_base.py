@@ -14,7 +14,8 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ..io import UNNAMED, Slice, absolute, as_slices
+from ..io import UNNAMED, Slice, as_slices
+from ._cache import cache_place
 from ._device import Runtime
 from ._extract import extract
 from ._inputs import as_trained, common_channels, common_plane, common_sequences, names_by_sequence
@@ -145,9 +146,7 @@ class ImageEstimator(TakesImages):
     def _job(self, extractor: Extractor) -> Job:
         runtime, size = self._runtime(), self.batch_size
         size = extractor.batch_size(runtime.device) if size == "auto" else int(size)
-        cache = self.cache
-        place = absolute(cache) if isinstance(cache, str | os.PathLike) else bool(cache)
-        return Job(extractor, runtime, size, place)
+        return Job(extractor, runtime, size, cache_place(self.cache))
 
     def _extract(self, slices: Sequence[Slice], jobs: Sequence[Job]) -> list[np.ndarray]:
         return extract(slices, jobs, n_jobs=self.n_jobs, verbose=bool(self.verbose))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from ..io import replacing
+from ..io import absolute, replacing
 from ._memory import usable_memory
 
 _DEFAULT_MB = min(4096, usable_memory() // 3 // 2**20)
@@ -28,12 +28,31 @@ def new_memory() -> LRUCache:
 _memory = new_memory()
 _lock = threading.Lock()
 _recorded: ContextVar[set[str] | None] = ContextVar("recorded", default=None)
+_temporary: ContextVar[LRUCache | None] = ContextVar("temporary", default=None)
 
 
 def clear_cache() -> None:
     """Empty this process's cache of features. Cache folders are left as they are."""
     with _lock:
         _memory.clear()
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Give the estimators that have ``cache=False`` one bounded memory, for the block alone."""
+    outer = _temporary.get()
+    token = _temporary.set(new_memory() if outer is None else outer)
+    try:
+        yield
+    finally:
+        _temporary.reset(token)
+
+
+def cache_place(cache: bool | str | os.PathLike[str]) -> bool | str | LRUCache:
+    """Turn an estimator's ``cache`` parameter into the place that ``Cache`` takes."""
+    if isinstance(cache, str | os.PathLike):
+        return absolute(cache)
+    return bool(cache) if cache or (memory := _temporary.get()) is None else memory
 
 
 @contextmanager

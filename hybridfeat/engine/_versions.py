@@ -14,6 +14,7 @@ ALGORITHMS = {
     "pooled maps": 1,
     "patch maps": 1,
     "scan maps": 1,
+    "scan features": 1,
     "frozen front": 1,
     "autoencoder": 1,
 }

@@ -272,3 +272,12 @@ def test_dropout_takes_whole_capsules():
 def test_margin_loss():
     lengths = torch.tensor([[0.95, 0.05], [0.5, 0.3]])
     assert_allclose(margin_loss(lengths, torch.tensor([0, 0])), [0, 0.16 + 0.02], atol=1e-7)
+
+
+def test_an_image_is_described_by_the_mean_of_its_frozen_map(phantoms):
+    X, y = phantoms.images[:8], np.arange(8) % 2
+    shared = {"weights": "random", "image_size": 32}
+    model = hf.FineTunedClassifier("vgg11", epochs=1, n_views=2, crop=False, **shared).fit(X, y)
+    expected = hf.DeepFeatures("vgg11", layers="block4", **shared).transform(X)
+    assert np.allclose(model.describe(X), expected, rtol=2e-3, atol=1e-4)
+    assert np.allclose(model.predict_proba_and_describe(X)[1], model.describe(X))

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 import hybridfeat as hf
 from hybridfeat.engine import _cache as cache
+from hybridfeat.engine import remembering
 from hybridfeat.engine._device import half_if_accurate
 from hybridfeat.engine._extract import stream
 from tests.helpers import TinyNet, picture, save, tiny_deep, tiny_hybrid
@@ -183,3 +184,15 @@ def test_a_stream_recomputes_only_what_does_not_fit(files, monkeypatch, decodes)
             )
         )
     assert len(decodes) == 12 + 3 + 3
+
+
+def test_without_a_cache_a_block_can_remember_for_itself(files, decodes):
+    model = tiny_deep(cache=False)
+    with remembering():
+        first = model.transform(files)
+        with remembering():
+            assert_array_equal(model.transform(files), first)
+    assert len(decodes) == 12
+    assert not cache._memory
+    model.transform(files)
+    assert len(decodes) == 24
