@@ -2,6 +2,8 @@ from .classifiers import Augmented as Augmented
 from .classifiers import CAEVGGClassifier as CAEVGGClassifier
 from .classifiers import CapsNetClassifier as CapsNetClassifier
 from .classifiers import FineTunedClassifier as FineTunedClassifier
+from .classifiers import LogisticClassifier as LogisticClassifier
+from .classifiers import SensitivityClassifier as SensitivityClassifier
 from .classifiers import SVMClassifier as SVMClassifier
 from .classifiers import SVMClassifierCV as SVMClassifierCV
 from .classifiers import make_classifier as make_classifier
@@ -40,6 +42,7 @@ from .reporting import plot_pca_variance as plot_pca_variance
 from .reporting import plot_roc as plot_roc
 from .reporting import plot_sigma as plot_sigma
 from .reporting import plot_subbands as plot_subbands
+from .scans import ScanFeatures as ScanFeatures
 from .studies import audit as audit
 from .studies import compare as compare
 from .studies import evaluate as evaluate

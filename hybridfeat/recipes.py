@@ -1,24 +1,34 @@
 """Named, ready pipelines."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import has_fit_parameter
 
-from .classifiers import CAEVGGClassifier, CapsNetClassifier, FineTunedClassifier, make_classifier
+from .classifiers import (
+    CAEVGGClassifier,
+    CapsNetClassifier,
+    FineTunedClassifier,
+    SensitivityClassifier,
+    make_classifier,
+)
 from .deep import CAEFeatures, DeepFeatures
+from .engine import fitted_parts
 from .folds import AcceptGroups, grouped_folds, groups_or_patients
 from .fusion import HybridFeatures
-from .io import as_rows, is_images
+from .io import images_in
 from .lesion import LesionFeatures
+from .scans import ScanFeatures, names_in
 from .texture import RadiomicFeatures
 
 # Each takes the network's parameters (backbone, weights) that the user chose.
 _FEATURES: dict[str, Callable[..., Any]] = {
     "lesion": LesionFeatures,
+    "scan": lambda **network: ScanFeatures(fuse=True, **network),
     "hybrid": lambda **network: HybridFeatures(DeepFeatures(**network)),
     "deep": lambda **network: HybridFeatures(DeepFeatures(**network), texture="drop"),
     "texture": lambda **_: HybridFeatures("drop"),
@@ -40,8 +50,8 @@ class Recipe(Pipeline):
         """Fit all steps. Without ``groups``, the patients are those whom the images know."""
         own = {name: params.pop(name) for name in list(params) if name.endswith("__groups")}
         groups = next((given for given in (groups, *own.values()) if given is not None), None)
-        if groups is None and is_images(X):
-            groups = groups_or_patients(None, as_rows(X))
+        if groups is None and (images := images_in(X)):
+            groups = groups_or_patients(None, images)
         if groups is None:
             return super().fit(X, y, **params)
         if any("__" in name for name in params):  # Arguments for named steps rule out routing.
@@ -63,6 +73,9 @@ def make_recipe(
     classifier: Any = None,
     weights: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
+    clinical: Sequence[str] | None = None,
+    sensitivity: float | None = None,
+    pos_label: Any = None,
     **settings: Any,
 ) -> Recipe:
     """Make a pipeline with the steps "features" and "classifier". A network is the second alone.
@@ -70,15 +83,22 @@ def make_recipe(
     Parameters
     ----------
     name : str
-        "lesion", "hybrid", "deep", "texture", "radiomics" or "cae-hybrid"; or one of the networks
-        "finetune", "cae-vgg" and "capsnet".
+        For slices, "lesion", "hybrid", "deep", "texture", "radiomics" or "cae-hybrid", or one of
+        the networks "finetune", "cae-vgg" and "capsnet". For one label per scan, "scan".
     backbone, weights : optional
         As for ``DeepFeatures``. A recipe with no pretrained network has no use for them.
     classifier : str or estimator, optional
-        A name for ``make_classifier``. By default an RBF SVM with sigma searched. The networks
-        have no use for it.
+        A name for ``make_classifier``. By default an RBF SVM with sigma searched, and "logistic"
+        for scans. The networks have no use for it.
     epochs : int, optional
         For the recipes that train a network or an attention head.
+    clinical : list of str, optional
+        For "scan": columns to add. ``X`` is then a DataFrame with these and a column of scans.
+    sensitivity : float, optional
+        For two classes: the share of the positive one to find, such as 0.95. The classifier is
+        then wrapped in a ``SensitivityClassifier``.
+    pos_label : optional
+        That positive class. By default the one that means tumour, or else the later in order.
     **settings
         Any of ``device``, ``precision``, ``batch_size``, ``cache``, ``n_jobs`` and ``verbose``.
 
@@ -93,12 +113,54 @@ def make_recipe(
         raise ValueError(f"recipe={name!r} is not known. Choose {', '.join(RECIPES)}.")
     network = {k: v for k, v in {"backbone": backbone, "weights": weights}.items() if v is not None}
     if classifier is None or isinstance(classifier, str):
-        classifier = make_classifier(classifier or "svm-rbf")
+        classifier = make_classifier(classifier or ("logistic" if name == "scan" else "svm-rbf"))
     first = (_FEATURES | _NETWORKS)[name](**network).set_params(**settings)
     if epochs is not None:
         first.set_params(
             **dict.fromkeys({"epochs", "deep__epochs"} & set(first.get_params()), epochs)
         )
-    if name in _NETWORKS:
-        return Recipe([("classifier", first)])
-    return Recipe([("features", first), ("classifier", classifier)])
+    if names_in(clinical):
+        if name != "scan":
+            raise ValueError(f'Clinical columns need the recipe "scan", not "{name}".')
+        first.set_params(clinical=list(names_in(clinical)))
+    features, last = ([], first) if name in _NETWORKS else ([("features", first)], classifier)
+    if sensitivity is not None:
+        if not 0 < sensitivity < 1:
+            raise ValueError(f"sensitivity={sensitivity} must lie between 0 and 1, such as 0.95.")
+        last = SensitivityClassifier(last, sensitivity=sensitivity, pos_label=pos_label)
+    return Recipe([*features, ("classifier", last)])
+
+
+def scan_features(model: Any) -> list[ScanFeatures]:
+    """List the ``ScanFeatures`` within a model, whether or not that is fitted."""
+    parts = [
+        *fitted_parts(model),
+        *(model.get_params().values() if hasattr(model, "get_params") else ()),
+    ]
+    return [part for part in parts if isinstance(part, ScanFeatures)]
+
+
+def clinical_columns(model: Any) -> tuple[str, ...]:
+    """Give the columns of a table that a model reads beside the scans."""
+    return names_in([name for part in scan_features(model) for name in names_in(part.clinical)])
+
+
+def clinical_alone(model: Any) -> Any:
+    """Give an unfitted copy of a scan model that reads only its clinical columns."""
+    if not clinical_columns(model):
+        raise ValueError(
+            'The model has no clinical columns. See make_recipe("scan", clinical=...).'
+        )
+    return _with_scan_params(model, blocks=())
+
+
+def images_alone(model: Any) -> Any:
+    """Give an unfitted copy of a scan model that reads no clinical column."""
+    return _with_scan_params(model, clinical=None)
+
+
+def _with_scan_params(model: Any, **params: Any) -> Any:
+    copy = clone(model)
+    for part in scan_features(copy):
+        part.set_params(**params)
+    return copy

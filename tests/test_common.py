@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import _check_feature_names_in, validate_data
 
 import hybridfeat as hf
+from hybridfeat.io import Grid, VoxelArray
 from tests.helpers import tiny_hybrid
 
 
@@ -32,6 +33,10 @@ class Rows:
         waves = np.cos(np.outer(np.arange(X.shape[1]) + 1, np.arange(32)) * np.pi / 32)
         images = np.tanh(X @ waves**2 / 4)[:, None].repeat(32, 1)
         images[:, 0], images[:, -1] = -1, 1
+        if isinstance(self, hf.ScanFeatures):
+            grid = Grid.of_upright((1, 32, 32), (1, 1, 1))
+            volumes = (VoxelArray(image[None], grid) for image in images)
+            return Drawn(hf.Scan(("flair",), (volume,)) for volume in volumes)
         return Drawn(images)
 
 
@@ -78,6 +83,8 @@ def on_rows(estimator):
 TABLE_ESTIMATORS = [
     hf.SerialFusion(),
     hf.SVMClassifier(),
+    hf.LogisticClassifier(cv=2),
+    hf.SensitivityClassifier(hf.LogisticClassifier(1.0), sensitivity=0.9, cv=2),
     hf.SVMClassifierCV([0.5, 1.5], cv=3, n_jobs=1),
 ]
 DEEP = hf.DeepFeatures("test_resnet", weights="random", layers="layer1", image_size=32)
@@ -108,13 +115,16 @@ IMAGE_ESTIMATORS = [
     ),
     hf.CapsNetClassifier(image_size=32, augment=False, **QUICK),
 ]
-ON_ROWS = [on_rows(estimator) for estimator in IMAGE_ESTIMATORS]
+SCAN_FEATURES = hf.ScanFeatures(blocks=("intensity",), n_jobs=1)
+ON_ROWS = [on_rows(estimator) for estimator in [*IMAGE_ESTIMATORS, SCAN_FEATURES]]
 
 
 def expected_failures(estimator):
     if isinstance(estimator, hf.SVMClassifier | hf.SVMClassifierCV):
         reason = "As in SVC, libsvm stops at a tolerance; and repeated rows change the inner folds."
         return {"check_sample_weight_equivalence_on_dense_data": reason}
+    if isinstance(estimator, hf.SensitivityClassifier):
+        return {"check_classifiers_train": "As in FixedThresholdClassifier, the cut is not at 0.5."}
     if isinstance(estimator, hf.HeadCrop):
         names = [
             "estimators_pickle",
@@ -147,7 +157,7 @@ def small_networks(monkeypatch):
     monkeypatch.setattr("hybridfeat.deep._autoencoder._MOST_PATCHES", 32)
 
 
-@pytest.mark.filterwarnings("ignore:Too few rows")
+@pytest.mark.filterwarnings("ignore:Too few rows", "ignore:There are too few cases")
 @checks.parametrize_with_checks(
     TABLE_ESTIMATORS + ON_ROWS, expected_failed_checks=expected_failures
 )
@@ -185,7 +195,7 @@ def test_every_estimator_is_checked():
         for name in hf.__all__
         if isinstance(v := getattr(hf, name), type) and issubclass(v, BaseEstimator)
     }
-    assert public == {type(estimator) for estimator in TABLE_ESTIMATORS + IMAGE_ESTIMATORS}
+    assert public == set(map(type, [*TABLE_ESTIMATORS, *IMAGE_ESTIMATORS, SCAN_FEATURES]))
 
 
 @pytest.mark.parametrize("estimator", IMAGE_ESTIMATORS, ids=lambda e: type(e).__name__)

@@ -26,12 +26,14 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import hybridfeat as hf
 from hybridfeat.engine import ALGORITHMS
 from hybridfeat.folds import fit_grouped
+from hybridfeat.io import Grid, VolumeMask, VoxelArray
 from hybridfeat.persistence._objects import everything
 from hybridfeat.persistence._types import KINDS
 from hybridfeat.recipes import RECIPES
 from tests.helpers import dwt_svm, picture, small_recipe, tiny_deep
 
 STORED = Path(__file__).with_name("stored")
+SLICE_RECIPES = [name for name in RECIPES if name != "scan"]
 
 
 def fit(model, data):
@@ -65,7 +67,7 @@ def attributes(model):
 def test_each_recipe_gives_the_same_probabilities_in_a_new_process(phantoms, tmp_path):
     np.save(tmp_path / "X.npy", X := np.stack([image.source for image in phantoms.images[-6:]]))
     expected = {}
-    for name in RECIPES:
+    for name in SLICE_RECIPES:
         model = fit(small_recipe(name), phantoms[:18])
         hf.save(model, tmp_path / name)
         expected[name] = model.predict_proba(X)
@@ -78,7 +80,7 @@ def test_each_recipe_gives_the_same_probabilities_in_a_new_process(phantoms, tmp
     code = """if True:
         import sys, numpy as np, hybridfeat as hf
         np.savez("p", **{n: hf.load(n).predict_proba(np.load("X.npy")) for n in sys.argv[1:]})"""
-    subprocess.run([sys.executable, "-c", code, *RECIPES], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", code, *SLICE_RECIPES], cwd=tmp_path, check=True)
     for name, actual in np.load(tmp_path / "p.npz").items():
         assert_allclose(actual, expected.pop(name), atol=1e-5, err_msg=name)
     assert not expected
@@ -131,8 +133,24 @@ def test_a_model_stored_in_format_1_opens_whole(name, path):
     assert_allclose(hf.load(path).predict_proba(images), expected, atol=2e-4)
 
 
+def stored_cohort():
+    """Give a table with a scan of each stored image, whose brightest part is its mask."""
+    grid, scans = Grid.of_upright((3, 32, 32), (4, 2, 2)), []
+    for image in np.load(STORED / "images.npy"):
+        voxels = np.stack([image[:32, :32]] * 3)
+        mask = VolumeMask(VoxelArray(voxels > np.quantile(voxels, 0.9), grid), grid)
+        scans.append(hf.Scan(("flair",), (VoxelArray(voxels, grid),), mask))
+    return pd.DataFrame({"image": scans, "age": np.arange(len(scans)), "sex": "F"})
+
+
+def test_a_scan_model_stored_in_format_2_opens_whole():
+    expected = hf.read_model_info(STORED / "format2" / "scan.hf")["about"]["probabilities"]
+    model = hf.load(STORED / "format2" / "scan.hf")
+    assert_allclose(model.predict_proba(stored_cohort()), expected, atol=2e-4)
+
+
 def test_the_stored_models_cover_every_estimator():
-    stored = {type(part) for file in STORED.glob("*.hf") for part in everything(hf.load(file))}
+    stored = {type(part) for file in STORED.rglob("*.hf") for part in everything(hf.load(file))}
     public = {getattr(hf, name) for name in hf.__all__}
     estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
     assert estimators <= stored

@@ -1,4 +1,4 @@
-"""The classifiers that the hybrid paper compares, by name."""
+"""Classifiers by name: those that the hybrid paper compares, and one for small cohorts."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from ._logistic import LogisticClassifier
 from ._svm import SVMClassifier
 from ._svm_search import SVMClassifierCV
 
@@ -18,11 +19,12 @@ _CLASSIFIERS: dict[str, Callable[[], Any]] = {
     "dt": lambda: DecisionTreeClassifier(random_state=0),
     "rf": lambda: RandomForestClassifier(300, random_state=0, n_jobs=-1),
     "softmax": lambda: LogisticRegression(C=100, max_iter=2000),
+    "logistic": LogisticClassifier,
 }
 
 
 def make_classifier(name: str) -> Any:
-    """Make "svm-rbf" (sigma searched), "svm-linear", "knn", "dt", "rf" or "softmax".
+    """Make "svm-rbf" (sigma searched), "svm-linear", "knn", "dt", "rf", "softmax" or "logistic".
 
     The penalties suit features with a total variance of 1, as fusion gives them.
     """

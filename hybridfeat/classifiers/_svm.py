@@ -1,5 +1,6 @@
 """``SVMClassifier``, and the base that it shares with its search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -54,6 +55,22 @@ class BaseSVM(ClassifierMixin, BaseEstimator):
 
     def _slope(self) -> float:
         raise NotImplementedError
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights of a linear kernel, (pairs of classes, features), as ``SVC`` has them."""
+        return self._linear(lambda machine: machine.solution.coefficients.T @ machine.vectors)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The constants that go with ``coef_``."""
+        return self._linear(lambda machine: machine.solution.intercepts)
+
+    def _linear(self, part: Callable[[Machine], np.ndarray]) -> np.ndarray:
+        check_is_fitted(self)
+        if self.machine_.kernel != "linear":
+            raise AttributeError('Only kernel="linear" has coef_ and intercept_.')
+        return part(self.machine_) * (-1 if len(self.classes_) == 2 else 1)
 
     def _margins(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -119,6 +136,11 @@ class SVMClassifier(BaseSVM):
     C : float
         The penalty on errors.
     class_weight : dict, "balanced" or None
+
+    Attributes
+    ----------
+    coef_, intercept_ : arrays
+        For a linear kernel, as in ``SVC``.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -11,6 +11,7 @@ from ._splits import (
     groups_per_class,
     join,
     people,
+    positive_class,
     stratified_folds,
     stratified_sample,
     validation_split,

@@ -11,7 +11,7 @@ from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, Strat
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ..datasets import MAX_CLASSES, same_person
+from ..datasets import MAX_CLASSES, means_normal, means_tumor, same_person
 from ..io import Scan, Slice, patients_of
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -50,6 +50,18 @@ def check_class_count(count: int) -> None:
             f"y has {count} classes, which is past the limit of {MAX_CLASSES}. Check that it "
             "holds labels, and not patient ids."
         )
+
+
+def positive_class(classes: np.ndarray, chosen: Any) -> int | None:
+    """Give the number of the positive class among two: the chosen one, or else the tumour one."""
+    labels = classes.tolist()
+    if chosen is not None:
+        if len(labels) != 2 or chosen not in labels:
+            raise ValueError(f"pos_label={chosen!r} must be one of two classes; they are {labels}.")
+        return labels.index(chosen)
+    if len(labels) != 2:
+        return None
+    return max((1, 0), key=lambda i: (not means_normal(labels[i]), means_tumor(labels[i])))
 
 
 def people(patients: Any) -> np.ndarray:

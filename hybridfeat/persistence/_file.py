@@ -37,6 +37,7 @@ def save(
     *,
     embed_weights: bool = False,
     about: Mapping[str, Any] | None = None,
+    score: Mapping[str, Any] | None = None,
     trusted: Sequence[Any] = (),
 ) -> None:
     """Write a fitted model to one file, which appears whole or not at all.
@@ -50,6 +51,8 @@ def save(
         Whether to copy the pretrained weights into the file. Otherwise it has their checksum.
     about : dict, optional
         Any notes that JSON can hold. ``read_model_info`` gives them back.
+    score : dict, optional
+        How the model did on held-out patients, such as ``{"auc": 0.86}``. It is given back too.
     trusted : list of classes, functions or their full names
         Those of your own that the model uses. ``load`` must be given them too.
 
@@ -80,6 +83,7 @@ def save(
             )
         header = {"format": FORMAT, "versions": library_versions(), "weights": weights}
         header["about"] = dict(about or {})
+        header["score"] = None if score is None else dict(score)
         archive.writestr(_HEADER, json.dumps(header, indent=2, default=_jsonable))
         archive.writestr(_MODEL, content)
 
@@ -147,9 +151,9 @@ def _networks(model: Any) -> list[Any]:
 
 
 def read_model_info(path: PathLike) -> dict[str, Any]:
-    """Give a model file's "format", "versions", "weights" and "about", without loading it."""
+    """Give a model file's "format", "versions", "weights", "about" and "score". No model loads."""
     with _opened(path) as (_, header):
-        return header
+        return {"score": None} | header
 
 
 # What belongs to a machine, and not to a model. A file must not name a folder to write to.
@@ -180,6 +184,8 @@ def _portable(model: Any) -> Any:
             )
         if isinstance(part, ImageEstimator) and part.__sklearn_is_fitted__():
             part.check_unchanged()
+        if isinstance(part, BaseEstimator) and "finder_" in vars(part):
+            part.finish_fit()  # It then lets go of its training scans.
         if isinstance(part, BaseEstimator) and "calibration_" in vars(part):
             part.calibration_.slope(part.machine_)  # It then lets go of its training rows.
     plain = {

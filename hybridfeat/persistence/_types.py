@@ -24,6 +24,7 @@ _IMAGES = "sequences_ plane_ channels_ algorithms_"
 _BACKBONE = f"{_IMAGES} backbone_ layers_"
 _NETWORK = "classes_ state_ history_ validation_rows_"
 _LESION = "projection_ heads_ n_masks_ scan_map_ mean_ gain_"
+_SCAN = "blocks_ region_ finder_ categories_ n_channels_ notes_ mean_ reach_ gain_"
 _SEARCH = "slope_ sigma_ C_ best_index_ best_score_ best_params_ cv_results_"
 # scikit-learn keeps these on any estimator.
 _BOOKKEEPING = "n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request"
@@ -44,6 +45,8 @@ KINDS = {
     "Logistic": Kind("lesion", 1),
     "Projection": Kind("lesion", 1),
     "LesionFeatures": Kind("lesion", 2, f"{_BACKBONE} {_LESION}"),
+    "RegionFinder": Kind("scans", 1),
+    "ScanFeatures": Kind("scans", 1, f"{_BACKBONE} {_SCAN}"),
     "SerialFusion": Kind(
         "fusion", 1, "widths_ n_components_ explained_variance_ratio_ mean_ axes_"
     ),
@@ -53,6 +56,8 @@ KINDS = {
     "Calibration": Kind("classifiers", 2),
     "SVMClassifier": Kind("classifiers", 2, "classes_ machine_ calibration_"),
     "SVMClassifierCV": Kind("classifiers", 1, f"classes_ machine_ {_SEARCH}"),
+    "LogisticClassifier": Kind("classifiers", 1, "classes_ C_ coef_ intercept_"),
+    "SensitivityClassifier": Kind("classifiers", 1, "classes_ estimator_ pos_label_ threshold_"),
     "Augmented": Kind("classifiers", 1, "classes_ estimator_"),
     "FineTunedClassifier": Kind("classifiers", 2, f"{_BACKBONE} {_NETWORK}"),
     "CAEVGGClassifier": Kind("classifiers", 2, f"{_BACKBONE} {_NETWORK} stages_"),

@@ -10,4 +10,4 @@ from ._locate import (
     outlines_lesions,
 )
 from ._scores import predict_scores
-from ._table import predict_table, summarise_scans, trained_on
+from ._table import predict_table, summarise_scans, takes_scans, trained_on

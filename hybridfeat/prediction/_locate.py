@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..engine import Locator, fitted_parts, inner_parts, lay_over, resize
 from ..io import Scan, Slice, as_rows, images_in, object_array, rows_by_scan, sections
-from ._table import slices_for
+from ..recipes import scan_features
+from ..scans import scans_in
+from ._table import slices_for, takes_scans
 
 
 def locate(model: Any, X: Any) -> Any:
@@ -22,6 +24,7 @@ def locate(model: Any, X: Any) -> Any:
     model : fitted estimator
         The recipes lesion, finetune, cae-vgg and capsnet can locate, also inside a pipeline, a
         search or ``Augmented``. The steps before them are applied, and ``HeadCrop`` is undone.
+        The recipe scan gives the region that it measures, as 0 and 1.
     X : images, a Scan, or a list of scans
 
     Returns
@@ -36,6 +39,9 @@ def locate(model: Any, X: Any) -> Any:
     >>> locate(model, read_scan("flair.nii.gz")).to_filename("lesion.nii.gz")  # doctest: +SKIP
     """
     check_can_locate(model)
+    if takes_scans(model):
+        regions = scan_features(model)[0].regions(scans_in([X] if isinstance(X, Scan) else X))
+        return regions[0] if isinstance(X, Scan) else regions
     if isinstance(X, Scan):
         slices = slices_for(model, X)
         return maps_to_nifti(
@@ -48,11 +54,13 @@ def locate(model: Any, X: Any) -> Any:
 
 
 def can_locate(model: Any) -> bool:
-    return any(isinstance(part, Locator) for part in fitted_parts(model))
+    return takes_scans(model) or any(isinstance(part, Locator) for part in fitted_parts(model))
 
 
 def outlines_lesions(model: Any) -> bool:
     """Tell whether a model's heat maps are the chance of lesion, so that 0.5 outlines it."""
+    if takes_scans(model):
+        return scan_features(model)[0].region_ != "head"
     locators = (part for part in fitted_parts(model) if isinstance(part, Locator))
     return getattr(next(locators, None), "outlines_lesions", False)
 

@@ -21,7 +21,14 @@ from ..io import (
     printable,
     rows_by_scan,
 )
+from ..recipes import scan_features
+from ..scans import scans_in
 from ._scores import predict_scores
+
+
+def takes_scans(model: Any) -> bool:
+    """Tell whether a model gives one answer for a whole scan, and not one for each slice."""
+    return bool(scan_features(model))
 
 
 def trained_on(model: Any) -> tuple[tuple[str, ...], str]:
@@ -44,7 +51,8 @@ def predict_table(model: Any, X: Any) -> pd.DataFrame:
     model : fitted classifier
         A recipe, or any pipeline or search.
     X : images, or a table with a column of images
-        A ``Scan`` stands for its slices, in the plane and sequences that the model was trained on.
+        A scan model gives a row for each ``Scan``. For any other, a ``Scan`` stands for its
+        slices, in the plane and sequences that the model was trained on.
 
     Returns
     -------
@@ -62,6 +70,8 @@ def predict_table(model: Any, X: Any) -> pd.DataFrame:
     """
     check_is_fitted(model)
     X = [X] if isinstance(X, Scan) else X
+    if takes_scans(model):
+        return describe_rows(scans_in(X)).join(predict_scores(model, X))
     images = images_in(X) or as_rows(X)
     if any(isinstance(row, Scan) for row in images):
         cuts = (slices_for(model, row) if isinstance(row, Scan) else [row] for row in images)

@@ -1,0 +1,4 @@
+"""A whole scan becomes one named vector."""
+
+from ._features import ScanFeatures, names_in, scans_in
+from ._regions import RegionFinder
