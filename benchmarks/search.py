@@ -37,7 +37,7 @@ if __name__ == "__main__":
         "network",
         lambda table, images: len(images) * hasattr(table.job.extractor, "backbone"),
     )
-    watch(extract, "_compute", "extraction")
+    watch(extract._Extraction, "finish", "extraction")
     watch(_hybrid, "extract_blocks", "features")
     for owner, methods, name in [
         (hf.SerialFusion, "fit transform", "PCA"),

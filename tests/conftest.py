@@ -3,10 +3,34 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+import torch
 
 import hybridfeat as hf
 
 matplotlib.use("Agg")
+
+HAS_GPU, FINDS_GPU = torch.cuda.is_available(), torch.cuda.is_available
+VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def on_the_cpu():
+    """Pin device="auto" to the CPU, also in child processes, since tests rest on its arithmetic."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: False)
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Let a test see the machine's GPU, or skip it if there is none."""
+    if not HAS_GPU:
+        pytest.skip("needs a GPU")
+    monkeypatch.setattr(torch.cuda, "is_available", FINDS_GPU)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    if VISIBLE_GPUS is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE_GPUS)
 
 
 @pytest.fixture(autouse=True)

@@ -46,6 +46,9 @@ class _Reconstructed(Front):
     def entry(self, network: nn.Module, device: torch.device) -> BatchFunction:
         scale = super().entry(network, device)
         autoencoder = restored(Autoencoder, self.autoencoder, device)
+        if device.type != "cpu":
+            return lambda images: scale(autoencoder(images))
+        # The maps of two images fill a CPU's cache.
         return lambda images: scale(torch.cat([autoencoder(pair) for pair in images.split(2)]))
 
 

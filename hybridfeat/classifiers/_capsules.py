@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..engine import adaptive_pool
+
 _STEM = [(16, 5, 2), (32, 3, 2), (32, 3, 1), (64, 3, 2), (64, 3, 1), (128, 3, 2), (128, 3, 1)]
 _GRID, _TYPES, _PRIMARY, _OUTPUT = 5, 16, 8, 16  # 5 x 5 x 16 capsules of 8 values; 16 per class
 
@@ -38,14 +40,17 @@ def margin_loss(lengths: Tensor, labels: Tensor) -> Tensor:
     return torch.where(true, (0.9 - lengths).relu() ** 2, 0.5 * (lengths - 0.1).relu() ** 2).sum(1)
 
 
+class _MaxOverGrid(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        return adaptive_pool(F.adaptive_max_pool2d, maps, _GRID)
+
+
 class Capsules(nn.Module):
     """Routes a map's primary capsules to one for each class. Gives the logits of their lengths."""
 
     def __init__(self, channels: int, n_classes: int, iterations: int, dropout: float) -> None:
         super().__init__()
-        self.primary = nn.Sequential(
-            nn.AdaptiveMaxPool2d(_GRID), nn.Conv2d(channels, _TYPES * _PRIMARY, 1)
-        )
+        self.primary = nn.Sequential(_MaxOverGrid(), nn.Conv2d(channels, _TYPES * _PRIMARY, 1))
         shape = _GRID**2 * _TYPES, _PRIMARY, n_classes, _OUTPUT
         self.weight = nn.Parameter(0.02 * torch.randn(shape))
         self.iterations, self.dropout = iterations, dropout

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from torch.nn import functional as F
 from ..engine import (
     CHUNK,
     Batch,
+    BatchLimit,
     Extractor,
     Job,
     Locator,
@@ -94,7 +96,9 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has 1 class; a classifier needs at least two.")
-        weights = torch.tensor(compute_class_weight(self.class_weight, classes=classes, y=y))
+        weights = torch.tensor(
+            compute_class_weight(self.class_weight, classes=classes, y=y)
+        ).float()
 
         def measure(logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
             loss = self._loss(logits, targets) * weights.to(logits)[targets]
@@ -133,15 +137,21 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
         """Give the results of ``use(network, inputs)`` by row. It gets a batch of each view."""
         self._validate_params()
         jobs, device = [self._job(view) for view in views], self._runtime().device
-        order, results = [], []
+        order, results, limit = [], [], BatchLimit()
+
+        def run(tables: list[np.ndarray], size: int) -> list[list[np.ndarray]]:
+            found = []
+            for part in batches(np.arange(len(tables[0])), size):
+                inputs = [torch.from_numpy(table[part]).to(device).float() for table in tables]
+                found.append([value.cpu().numpy() for value in use(network, inputs)])
+            return found
+
         with computing(count_workers(self.n_jobs)), torch.no_grad():
             network = restored(lambda: self._network(len(self.classes_)), self.state_, device)
             chunks = stream(slices, jobs, CHUNK, n_jobs=self.n_jobs, verbose=self.verbose)
             for rows, tables in chunks:
                 order += rows
-                for part in batches(np.arange(len(rows)), self._BATCH):
-                    inputs = [torch.from_numpy(table[part]).to(device).float() for table in tables]
-                    results.append([value.cpu().numpy() for value in use(network, inputs)])
+                results += limit.run(partial(run, tables), min(self._BATCH, len(rows)))
         return [np.concatenate(parts)[np.argsort(order)] for parts in zip(*results, strict=True)]
 
     def _summary(self, body: nn.Module, inputs: Tensor, maps: Tensor | None = None) -> Tensor:

@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 from sklearn.utils._param_validation import StrOptions
 from torch import Tensor, nn
 
-from ..engine import ALGORITHMS, IMAGE_SIZE, BatchFunction, FrozenTransformer, Runtime
+from ..engine import ALGORITHMS, ANY_DEVICE, IMAGE_SIZE, BatchFunction, FrozenTransformer, Runtime
 from ._backbone import Backbone
 from ._maps import NetworkExtractor, layer_maps
 
@@ -34,6 +34,7 @@ def layer_names(layers: str | Sequence[str] | None) -> tuple[str, ...] | None:
 @dataclass(frozen=True)
 class _Pooled(NetworkExtractor):
     pool: str
+    devices = ANY_DEVICE
 
     def identity(self) -> str:
         version = ALGORITHMS["pooled maps"]

@@ -30,9 +30,9 @@ def as_map(output: Tensor) -> Map:
 
 
 def to_half(maps: Tensor) -> Tensor:
-    """Round maps for storage. In float16 arithmetic, an overflow stays visible."""
+    """Round maps for storage. An overflow of the arithmetic stays infinite, so that it is seen."""
     most = torch.finfo(torch.float16).max
-    return maps if maps.dtype == torch.float16 else maps.float().clamp(-most, most).half()
+    return maps.float().clamp(-most, most).where(maps.isfinite(), maps).half()
 
 
 def for_inference(

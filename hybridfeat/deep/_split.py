@@ -10,7 +10,7 @@ import torch
 from cachetools import LRUCache, cached
 from torch import Tensor, nn
 
-from ..engine import ALGORITHMS, BatchFunction, Runtime
+from ..engine import ALGORITHMS, ANY_DEVICE, BatchFunction, Runtime
 from ._backbone import Backbone
 from ._maps import NetworkExtractor, as_map, for_inference, to_half
 from ._truncate import Whole, truncate
@@ -151,6 +151,7 @@ class Front(NetworkExtractor):
     """The frozen part. It gives the input of the module ``layers[0]``, as float16."""
 
     layers: tuple[str]
+    devices = ANY_DEVICE
 
     def identity(self) -> str:
         return f"front {ALGORITHMS['frozen front']} {self.backbone.identity()} {self.layers}"

@@ -17,9 +17,10 @@ from ._compile import compiled_kernel
 from ._crop import HeadCrop, crop_to_head
 from ._device import BatchFunction, Runtime, computing, count_workers, draw_seed, in_threads, seeded
 from ._extract import extract, stream
+from ._hardware import BatchLimit, adaptive_pool
 from ._heat import Locator, lay_over
 from ._inputs import names_by_sequence
-from ._job import Extractor, Job, resize
+from ._job import ANY_DEVICE, Extractor, Job, resize
 from ._memory import usable_memory
 from ._parts import fitted_parts, inner_parts, parts_with
 from ._scale import NOISE, column_scale

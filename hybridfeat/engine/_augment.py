@@ -17,7 +17,7 @@ _DEGREES, _SHIFT, _ZOOM = 15, 0.05, 0.1
 
 def augment(images: Tensor, draws: Tensor) -> Tensor:
     """Move each image (n, sequences, H, W) by its row of ``draws``, which are uniform in [0, 1)."""
-    angle, zoom, right, down, flip = (2 * draws.to(images) - 1).unbind(1)
+    angle, zoom, right, down, flip = (2 * draws.to(images.dtype).to(images.device) - 1).unbind(1)
     angle, scale = math.radians(_DEGREES) * angle, 1 + _ZOOM * zoom
     cos, sin, mirror = scale * angle.cos(), scale * angle.sin(), torch.where(flip < 0, -1, 1)
     matrix = [mirror * cos, -mirror * sin, 2 * _SHIFT * right, sin, cos, 2 * _SHIFT * down]
@@ -38,6 +38,10 @@ class Viewed(Extractor):
     @property
     def size(self) -> int:  # type: ignore[override]
         return self.inner.size
+
+    @property
+    def devices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.inner.devices
 
     def identity(self) -> str:
         return f"view 1 {self.seed} {self.inner.identity()}"

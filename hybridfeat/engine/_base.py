@@ -144,7 +144,8 @@ class ImageEstimator(TakesImages):
         return Runtime.choose(self.device, self.precision)
 
     def _job(self, extractor: Extractor) -> Job:
-        runtime, size = self._runtime(), self.batch_size
+        runtime = Runtime.choose(self.device, self.precision, extractor.devices)
+        size = self.batch_size
         size = extractor.batch_size(runtime.device) if size == "auto" else int(size)
         return Job(extractor, runtime, size, cache_place(self.cache))
 

@@ -1,4 +1,4 @@
-"""Devices, arithmetic and threads. Every global setting that is changed here is restored."""
+"""Arithmetic, threads and seeds. Every global setting that is changed here is restored."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,28 +13,15 @@ from torch import Tensor
 
 from ._blas import limit_blas
 from ._cluster import worker_threads
+from ._hardware import CPU, resolve_device
 
 BatchFunction = Callable[[Tensor], Tensor]
 
-# Half of the error that precision="auto" allows on a GPU, to leave room for other images.
-_HALF_TOLERANCE = 1e-3
+# The relative error that float16 may have on the probe images. Pretrained networks show up to half
+# of it, and ``benchmarks/precision.py`` measures what that does to predictions.
+_HALF_TOLERANCE = 2e-2
 
 _seed_lock = threading.RLock()
-
-
-def resolve_device(device: str | torch.device) -> torch.device:
-    """Give the device to use, without starting CUDA."""
-    if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        chosen = torch.device(device)
-    except RuntimeError:
-        chosen = None
-    if chosen is None or chosen.type not in ("cpu", "cuda"):
-        raise ValueError(f'device={device!r} is not "auto", "cpu", "cuda" or "cuda:N".')
-    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f'device={device!r}: torch sees no such GPU. Use device="cpu".')
-    return chosen
 
 
 @dataclass(frozen=True)
@@ -42,16 +29,20 @@ class Runtime:
     """How to compute: where, in which arithmetic, and whether through the CPU's fast paths."""
 
     device: torch.device
-    arithmetic: str = "float32"  # This may also be "bfloat16", or "mixed" on a GPU.
+    arithmetic: str = "float32"  # This may also be "bfloat16", or "mixed" on a CUDA GPU.
     tuned: bool = False  # The fast paths round a little differently from plain torch.
 
     @classmethod
-    def choose(cls, device: str | torch.device, precision: str) -> Self:
-        """Turn an estimator's settings into a runtime."""
+    def choose(
+        cls, device: str | torch.device, precision: str, supported: Sequence[str] | None = None
+    ) -> Self:
+        """Turn settings into a runtime. The CPU stands in for a device that is not supported."""
         chosen = resolve_device(device)
+        if supported is not None and chosen.type not in supported:
+            chosen = CPU
         if precision != "auto":
             return cls(chosen, precision)
-        return cls(chosen, tuned=True) if chosen.type == "cpu" else cls(chosen, "mixed")
+        return cls(chosen, "mixed" if chosen.type == "cuda" else "float32", chosen.type == "cpu")
 
     def in_arithmetic(self, function: BatchFunction, probe: Callable[[], Tensor]) -> BatchFunction:
         """Run a network in this arithmetic. ``probe`` gives images on which to try float16."""
@@ -84,18 +75,33 @@ def computing(threads: int) -> Iterator[None]:
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands
     # each batch's buffers back to the system, and page faults take up to a third of the time.
     np.empty(31 * 2**20, np.uint8)
-    switches = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    with limit_blas(threads):
-        before = torch.get_num_threads(), [switch.fp32_precision for switch in switches]
+    with limit_blas(threads), _cuda_float32("ieee"):
+        before = torch.get_num_threads()
         try:
             torch.set_num_threads(threads)
-            for switch in switches:
-                switch.fp32_precision = "ieee"
             yield
         finally:
-            torch.set_num_threads(before[0])
-            for switch, precision in zip(switches, before[1], strict=True):
-                switch.fp32_precision = precision
+            torch.set_num_threads(before)
+
+
+@contextmanager
+def _cuda_float32(precision: str) -> Iterator[None]:
+    """Have CUDA multiply float32 exactly ("ieee") or in the quicker "tf32", for the block."""
+    backends: Any = torch.backends
+    switches = backends.cudnn.conv, backends.cuda.matmul
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = precision
+        yield
+    finally:
+        for switch, earlier in zip(switches, before, strict=True):
+            switch.fp32_precision = earlier
+
+
+def thread_pool(workers: int, threads_each: int) -> ThreadPoolExecutor:
+    """Make a pool whose threads each give torch so many cores. Submit to it in ``computing``."""
+    return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads_each,))
 
 
 def in_threads(
@@ -114,10 +120,7 @@ def in_threads(
                 work(item)
         return
     each = max(1, workers // len(items))
-    with (
-        computing(each),
-        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,)) as pool,
-    ):
+    with computing(each), thread_pool(workers, each) as pool:
         try:
             list(pool.map(work, items))
         finally:
@@ -128,12 +131,15 @@ def in_threads(
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch's CPU generator, and that of a GPU if one is named, for the block alone."""
-    gpus = [device] if device and device.type == "cuda" else []
-    with _seed_lock, torch.random.fork_rng(devices=gpus):
+    kind = device.type if device and device.type != "cpu" else None
+    gpus = [device] if kind else []
+    with _seed_lock, torch.random.fork_rng(gpus, device_type=kind or "cuda"):
         torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
+        if kind == "cuda":
+            with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
+        elif kind == "mps":
+            torch.mps.manual_seed(seed)
         yield
 
 
@@ -148,14 +154,25 @@ def autocast(function: BatchFunction, dtype: torch.dtype) -> BatchFunction:
 
 
 def half_if_accurate(function: BatchFunction, probe: Tensor) -> BatchFunction:
-    """Use float16 if it reproduces float32 on the probe images; redo any batch that overflows."""
+    """Use float16 if it is close to float32 on the probe images, and TF32 if it is not.
+
+    TF32 has the range of float32, so it also redoes any image that overflows in float16.
+    """
     half = autocast(function, torch.float16)
-    exact, rough = (f(probe).float().flatten(1) for f in (function, half))
-    if not ((rough - exact).norm(dim=1) <= _HALF_TOLERANCE * exact.norm(dim=1)).all():
-        return function
+
+    def tf32(images: Tensor) -> Tensor:
+        with _cuda_float32("tf32"):
+            return function(images)
+
+    exact, rough = function(probe), half(probe)
+    error = (rough.float() - exact.float()).flatten(1).norm(dim=1)
+    if not (error <= _HALF_TOLERANCE * exact.float().flatten(1).norm(dim=1)).all():
+        return tf32
 
     def guarded(images: Tensor) -> Tensor:
-        result = half(images)
-        return result if result.isfinite().all() else function(images)
+        result = half(images).to(exact.dtype)
+        if (overflowed := ~result.isfinite().flatten(1).all(1)).any():
+            result[overflowed] = tf32(images[overflowed])
+        return result
 
     return guarded

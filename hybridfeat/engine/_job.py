@@ -13,13 +13,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ._device import BatchFunction, Runtime
+from ._hardware import BatchLimit
 from ._versions import ALGORITHMS
+
+ANY_DEVICE = ("cpu", "cuda", "mps")
 
 
 class Extractor(ABC):
     """A function of one image that learns nothing. It is light until ``build`` is called."""
 
     size: int  # Images arrive one sequence at a time, as (n, 1, size, size), in [0, 1].
+    # These kinds of device have all of its operations. The CPU stands in for any other.
+    devices: tuple[str, ...] = ("cpu", "cuda")
 
     @abstractmethod
     def identity(self) -> str:
@@ -54,6 +59,12 @@ class Job:
 def built(job: Job) -> BatchFunction:
     """Build a job's function, or find it among the latest ones. Clones thus share a network."""
     return job.extractor.build(job.runtime)
+
+
+@cached(LRUCache(256), key=lambda job: (job.key, job.runtime), lock=threading.Lock())
+def batch_limit(job: Job) -> BatchLimit:
+    """Give what this process has learned of how many images a job has room for."""
+    return BatchLimit()
 
 
 def resize(image: np.ndarray, size: int | tuple[int, ...]) -> Tensor:

@@ -28,6 +28,7 @@ class Pixels(Extractor):
     """The resized image itself, as float16."""
 
     size: int
+    devices = ("cpu",)
 
     def identity(self) -> str:
         return f"pixels 1 {self.size}"

@@ -1,9 +1,10 @@
 """The training loop that all networks share."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.optim.swa_utils import AveragedModel
 from tqdm.auto import tqdm
 
 from ._device import Runtime, seeded
+from ._hardware import BatchLimit
 
 Batch = tuple[Tensor, Tensor]  # inputs and targets
 # Gives named values of each row of a batch, from the outputs and the targets. One is "loss".
@@ -57,7 +59,8 @@ class Trainer:
     """Adam, with the rate halved on a plateau and early stopping.
 
     What is validated and kept is the running mean of the weights over about one epoch, which is
-    steadier than the weights after any one step.
+    steadier than the weights after any one step. A batch that does not fit in the device's memory
+    is run in parts, whose gradients add up to one step.
     """
 
     epochs: int
@@ -96,22 +99,33 @@ class Trainer:
         history: History = {}
         best, least, stale = state_of(mean), math.inf, 0
 
-        def learn(inputs: Tensor, loss: Tensor) -> None:
-            scaler.scale(loss).backward()
+        limit = BatchLimit()
+
+        def learn(inputs: Tensor, targets: Tensor) -> dict[str, float]:
+            def gradients(size: int) -> dict[str, float]:
+                optimiser.zero_grad()  # An attempt that ran out of memory may have left some.
+                return self._sums(network, measure, (inputs, targets), size, scaler)
+
+            sums = limit.run(gradients, len(inputs))
             scaler.step(optimiser)
             scaler.update()
-            optimiser.zero_grad()
             averaged.update_parameters(network)
-            latest.append(inputs)
+            latest.append(inputs[: limit.most].to(device).float())
             bar.update()
+            return sums
+
+        @torch.no_grad()
+        def validate(inputs: Tensor, targets: Tensor) -> dict[str, float]:
+            return limit.run(partial(self._sums, mean, measure, (inputs, targets)), len(inputs))
 
         with tqdm(total=self.epochs * steps, disable=not self.verbose, leave=False) as bar:
             for epoch in range(self.epochs):
                 record = {"epoch": epoch + 1, "learning_rate": optimiser.param_groups[0]["lr"]}
-                record |= self._pass(network.train(), measure, training(epoch), learn)
+                network.train()
+                record |= self._means(learn, training(epoch))
                 _renew_statistics(mean, latest)
                 if validation:
-                    held = self._pass(mean, measure, validation(), None)
+                    held = self._means(validate, validation())
                     record |= {f"val_{name}": value for name, value in held.items()}
                 elif not mean(latest[-1][:2]).isfinite().all():
                     raise self._diverged()
@@ -131,27 +145,36 @@ class Trainer:
             f'{self.learning_rate}, or use precision="float32".'
         )
 
-    def _pass(
+    def _sums(
         self,
         network: nn.Module,
         measure: Measure,
-        batches: Iterable[Batch],
-        learn: Callable[[Tensor, Tensor], None] | None,
+        batch: Batch,
+        size: int,
+        scaler: torch.amp.GradScaler | None = None,
     ) -> dict[str, float]:
-        """Give the mean of each measure over the batches, and learn from them if asked."""
-        sums: dict[str, float] = {}
-        count, device, dtype = 0, self.runtime.device, self.runtime.training_type()
-        for inputs, targets in batches:
-            inputs = inputs.to(device).float()
-            with torch.set_grad_enabled(learn is not None):
+        """Sum each measure over a batch, ``size`` rows at a time. With a scaler, also backprop."""
+        sums: Counter[str] = Counter()
+        device, dtype = self.runtime.device, self.runtime.training_type()
+        for inputs, targets in zip(*(tensor.split(size) for tensor in batch), strict=True):
+            with torch.set_grad_enabled(scaler is not None):
                 with torch.autocast(device.type, dtype, enabled=dtype is not None):
-                    outputs = network(inputs)
+                    outputs = network(inputs.to(device).float())
                 values = measure(outputs.float(), targets.to(device))
-                if learn:
-                    learn(inputs, values["loss"].mean())
+                if scaler:
+                    scaler.scale(values["loss"].sum() / len(batch[0])).backward()
+            sums.update({name: value.sum().item() for name, value in values.items()})
+        return dict(sums)
+
+    def _means(
+        self, step: Callable[[Tensor, Tensor], dict[str, float]], batches: Iterable[Batch]
+    ) -> dict[str, float]:
+        """Take a step on each batch, and give the mean of each measure over all rows."""
+        sums: Counter[str] = Counter()
+        count = 0
+        for inputs, targets in batches:
+            sums.update(step(inputs, targets))
             count += len(inputs)
-            for name, value in values.items():
-                sums[name] = sums.get(name, 0) + value.sum().item()
             if not math.isfinite(sums["loss"]):
                 raise self._diverged()
         return {name: total / count for name, total in sums.items()}

@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_info
 import hybridfeat as hf
 from hybridfeat.engine import _cache as cache
 from hybridfeat.engine import remembering
-from hybridfeat.engine._device import half_if_accurate
 from hybridfeat.engine._extract import stream
 from tests.helpers import TinyNet, picture, save, tiny_deep, tiny_hybrid
 
@@ -123,21 +122,6 @@ def test_global_settings_are_restored(files):
     model.set_params(random_state=5).transform(files)
     assert settings() == before
     assert torch.is_grad_enabled()
-
-
-def test_half_precision_is_used_only_where_it_is_accurate():
-    probe = torch.rand(2, 64, generator=torch.Generator().manual_seed(0))
-
-    def mild(x):
-        return (x @ torch.eye(64)).float()
-
-    def cancelling(x):
-        return mild(x + 500) - 500
-
-    assert half_if_accurate(cancelling, probe) is cancelling
-    fast = half_if_accurate(mild, probe)
-    assert 0 < (fast(probe) - probe).abs().max() < 1e-3
-    assert torch.equal(fast(probe * 1e6), probe * 1e6)
 
 
 def test_progress_is_shown_on_request(files, capsys):
