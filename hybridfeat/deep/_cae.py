@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
+from torch.nn import functional as F
 
 from ..engine import (
     ALGORITHMS,
+    ANY_DEVICE,
     COUNT,
     IMAGE_SIZE,
     BatchFunction,
@@ -20,20 +22,24 @@ from ..engine import (
     Runtime,
     State,
     TrainedEstimator,
+    adaptive_pool,
+    crop_to_head,
     names_by_sequence,
     restored,
 )
 from ..folds import groups_or_patients
 from ._autoencoder import CHANNELS, Autoencoder, fit_on_patches, state_digest
+from ._rings import RINGS, STATISTICS, ring_statistics
 
 
 @dataclass(frozen=True, eq=False)
 class _Output(Extractor):
-    """The reconstruction, the latent, or the latent's means over a grid."""
+    """The reconstruction, the latent, its statistics in rings, or its means over a grid."""
 
     state: State
     size: int
-    what: str | int
+    what: str | int  # This is "image", "latent", "rings" or the side of the grid.
+    devices = ANY_DEVICE
 
     def identity(self) -> str:
         version = ALGORITHMS["autoencoder"]
@@ -44,21 +50,25 @@ class _Output(Extractor):
 
     def build(self, runtime: Runtime) -> BatchFunction:
         encoder, decoder = restored(Autoencoder, self.state, runtime.device).children()
-        if isinstance(self.what, str):
-            return nn.Sequential(encoder, decoder) if self.what == "image" else encoder
-        return nn.Sequential(encoder, nn.AdaptiveAvgPool2d(self.what), nn.Flatten())
+        if isinstance(side := self.what, int):
+            return lambda x: adaptive_pool(F.adaptive_avg_pool2d, encoder(x), side).flatten(1)
+        if self.what == "rings":
+            return lambda x: ring_statistics(encoder(x)).flatten(1)
+        return nn.Sequential(encoder, decoder) if self.what == "image" else encoder
 
 
 class CAEFeatures(TrainedEstimator, ImageTransformer):
-    """The latent of a convolutional autoencoder, averaged over a grid: 1024 columns by default.
+    """Statistics of the latent of a convolutional autoencoder: 1024 columns by default.
 
     It learns from the training images alone, with no labels and no download. An epoch is eight
     random 48 x 48 patches for each image, and at most 2,048.
 
     Parameters
     ----------
-    grid : int
-        Each of the 64 channels is averaged over ``grid`` x ``grid`` cells.
+    grid : int, optional
+        By default, each of the 64 channels gives its mean, spread, maximum and minimum in four
+        rings around the centre of the head, wherever that lies in the picture. With a number, it
+        gives its means over ``grid`` x ``grid`` cells of the whole picture, which classify worse.
     image_size : int
         The side of the square that images are resized to. A multiple of 4.
     epochs, learning_rate, patience, validation_fraction, random_state
@@ -72,19 +82,26 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         For each epoch, the learning rate and the mean squared errors ``loss`` and ``val_loss``.
     state_ : dict of arrays
         The weights.
+
+    Examples
+    --------
+    >>> from hybridfeat import make_phantoms
+    >>> images = make_phantoms(2, n_slices=1, random_state=0).images
+    >>> CAEFeatures(image_size=32, epochs=1).fit_transform(images).shape
+    (2, 1024)
     """
 
     _algorithms = ("autoencoder",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TrainedEstimator._parameter_constraints,
-        "grid": [COUNT],
+        "grid": [COUNT, None],
         "image_size": [IMAGE_SIZE],
     }
 
     def __init__(
         self,
         *,
-        grid: int = 4,
+        grid: int | None = None,
         image_size: int = 224,
         epochs: int = 10,
         learning_rate: float = 1e-3,
@@ -130,17 +147,21 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
 
     def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
         """Fit, and give the training images' columns."""
-        return self.fit(X, y, groups)._run(X, int(self.grid))
+        return self.fit(X, y, groups)._columns(X)
 
     def _run(self, X: Any, what: str | int) -> np.ndarray:
         slices = self._new_images(X)
         job = self._job(_Output(self.state_, self.image_size, what))
-        large = isinstance(what, str)
+        slices = crop_to_head(slices) if what == "rings" else slices
+        large = what in ("image", "latent")
         return self._extract(slices, [replace(job, cache=False) if large else job])[0]
 
+    def _columns(self, X: Any) -> np.ndarray:
+        return self._run(X, "rings" if self.grid is None else int(self.grid))
+
     def transform(self, X: Any) -> np.ndarray:
-        """Give each channel's mean in each cell of the grid."""
-        return self._run(X, int(self.grid))
+        """Give each channel's statistics in each ring, or its mean in each cell of the grid."""
+        return self._columns(X)
 
     def encode(self, X: Any) -> np.ndarray:
         """Give the whole latent, channels last: (n, 56, 56, 64) at the default size."""
@@ -152,8 +173,14 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
         return copies[:, 0] if copies.shape[1] == 1 else copies.transpose(0, 2, 3, 1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Give the names ``cae_<channel>_<row>_<column>``."""
+        """Give the names ``cae_<channel>_ring<0 to 3>_<statistic>``.
+
+        With a ``grid`` they are ``cae_<channel>_<row>_<column>``.
+        """
         check_is_fitted(self)
-        cells = np.ndindex(CHANNELS, self.grid, self.grid)
-        names = ["cae_{}_{}_{}".format(*cell) for cell in cells]
+        if self.grid is None:
+            places = [f"ring{ring}_{name}" for ring in RINGS for name in STATISTICS]
+        else:
+            places = [f"{row}_{column}" for row, column in np.ndindex(self.grid, self.grid)]
+        names = [f"cae_{channel}_{place}" for channel in range(CHANNELS) for place in places]
         return np.array(names_by_sequence(names, self.sequences_), object)

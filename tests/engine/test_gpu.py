@@ -9,15 +9,17 @@ from sklearn.base import clone
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import hybridfeat as hf
-from hybridfeat.classifiers._cae_vgg import _adapter, _Latent
+from hybridfeat.classifiers import _cae_vgg
+from hybridfeat.classifiers._cae_vgg import _adapter, _Latent, _Reconstructed
 from hybridfeat.deep._autoencoder import Autoencoder
 from hybridfeat.deep._backbone import Backbone
+from hybridfeat.deep._cae import _Output
 from hybridfeat.engine import Runtime
 from hybridfeat.engine._augment import DRAWS, augment
 from hybridfeat.engine._training import restored, state_of
 from hybridfeat.lesion._attention import Head, Projection
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+needs_gpu = pytest.mark.usefixtures("gpu")
 # Fake tensors would stay in the caches of filters, and spoil the tests on a real GPU.
 needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="the real tests cover this")
 CUDA = torch.device("cuda", 0)
@@ -69,6 +71,7 @@ def extractors():
         "vit": hf.DeepFeatures("test_vit", **SMALL)._extractor(),
         "texture": hf.TextureFeatures(image_size=64)._extractor(),
         "front": front,
+        "rings": _Output(stages[0], 32, "rings"),
         "latent": _Latent(front.backbone, front.layers, *stages),
         "patch maps": lesion[0],
         "texture cells": lesion[1],
@@ -102,6 +105,17 @@ def test_extractors_keep_everything_on_the_device(fake_gpu, monkeypatch):
         with fake_gpu, torch.no_grad():
             images = torch.empty(2, 1, extractor.size, extractor.size, device=CUDA)
             assert extractor.build(Runtime(CUDA))(images).device == CUDA, name
+
+
+@needs_no_gpu
+def test_a_gpu_reconstructs_a_whole_batch_at_once(fake_gpu, monkeypatch):
+    front, sizes = fitted(0, n_views=1)._input(), []
+    extractor = _Reconstructed(front.backbone, front.layers, state_of(Autoencoder()))
+    monkeypatch.setattr(Autoencoder, "forward", lambda _, x: sizes.append(len(x)) or x)
+    monkeypatch.setattr(_cae_vgg, "restored", lambda *_, built=Autoencoder(): built)  # noqa: B008
+    with fake_gpu:
+        extractor.entry(None, CUDA)(torch.empty(16, 1, 64, 64, device=CUDA))
+    assert sizes == [16]
 
 
 @needs_no_gpu
