@@ -1,6 +1,7 @@
 """Models on scans with several sequences: tables, maps in space, and checks of the input."""
 
 import itertools
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import hybridfeat as hf
+from hybridfeat.prediction import has_named_features, named_features
 from hybridfeat.recipes import RECIPES
 from tests.helpers import TinyNet, dwt_svm, small_recipe, tiny_deep
 
@@ -76,6 +78,26 @@ def test_a_network_runs_once_for_labels_and_probabilities(monkeypatch):
     expected = model.predict(FLAIR[:8])
     monkeypatch.setattr(hf.CapsNetClassifier, "predict", None)
     assert_array_equal(hf.predict_table(model, FLAIR[:8])["predicted"], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "families"),
+    [
+        ("hybrid", {"deep": {"test"}, "texture": {"dwt", "curvelet", "contourlet"}}),
+        ("radiomics", {"texture": {"firstorder", "glcm", "lbp"}}),
+        ("lesion", {"deep": {"lesion", "global"}, "texture": {"dwt", "curvelet", "contourlet"}}),
+    ],
+)
+def test_named_features_lead_to_the_models_own_scores(name, families):
+    images = [replace(image, scan=None) for image in TRAIN.images[2:32:2]]
+    model = small_recipe(name).fit(images, TRAIN.target[2:32:2])
+    values, columns, predict = named_features(model, images)
+    assert columns.groupby("block")["family"].agg(set).to_dict() == families
+    assert_allclose(predict(values).iloc[:, 1:], model.predict_proba(images), atol=1e-6)
+    assert columns["sequence"].value_counts().to_dict() == dict.fromkeys(BOTH, len(columns) / 2)
+    assert all(sequence in name for name, sequence in columns[["name", "sequence"]].to_numpy())
+    assert has_named_features(model)
+    assert not has_named_features(model[-1])
 
 
 def test_all_48_orientations_give_one_map_in_space(fitted):

@@ -153,9 +153,17 @@ class HybridFeatures(ImageTransformer):
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the fused columns of each image."""
+        return self.transform_and_describe(X)[0]
+
+    def describe(self, X: Any) -> np.ndarray:
+        """Give the parts' own columns, before scaling and PCA."""
         slices = self._new_images(X)
-        blocks = extract_blocks(list(self.transformers_.values()), slices)
-        return np.asarray(self.fusion_.transform(np.hstack(blocks)))
+        return np.hstack(extract_blocks(list(self.transformers_.values()), slices))
+
+    def transform_and_describe(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give what ``transform`` and ``describe`` give, from one extraction."""
+        table = self.describe(X)
+        return np.asarray(self.fusion_.transform(table)), table
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the names ``deep_pc0``, ..., ``texture_pc0``, ..."""

@@ -9,5 +9,6 @@ from ._locate import (
     maps_to_nifti,
     outlines_lesions,
 )
+from ._named import has_named_features, named_features
 from ._scores import predict_scores
 from ._table import predict_table, summarise_scans, takes_scans, trained_on

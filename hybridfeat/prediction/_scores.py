@@ -1,10 +1,13 @@
-"""The one path from a model and its input to labels and scores."""
+"""The one path from a model and its input to labels, scores and the mark of unfamiliar input."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
+
+from ..classifiers import Augmented, SensitivityClassifier
 
 
 def predict_scores(model: Any, X: Any, classes: Any = None) -> pd.DataFrame:
@@ -23,23 +26,39 @@ def predict_scores(model: Any, X: Any, classes: Any = None) -> pd.DataFrame:
         return pd.DataFrame({"predicted": classifier.predict(X)})
     table = pd.DataFrame(scores.astype(float), columns=model.classes_)
     table = table.reindex(columns=classes, fill_value=absent).add_prefix(prefix)
-    # Our classifiers say so where predict would only repeat the work of predict_proba.
-    if getattr(classifier, "predicts_likeliest_class", False):
-        table.insert(0, "predicted", classifier.classes_[scores.argmax(1)])
-    else:
-        table.insert(0, "predicted", classifier.predict(X))
+    table.insert(0, "predicted", _labels(classifier, X, scores))
     return table
+
+
+def _labels(classifier: Any, X: Any, scores: np.ndarray) -> np.ndarray:
+    """Read the labels off the scores where ``predict`` would only repeat the work."""
+    if isinstance(classifier, SensitivityClassifier):
+        return classifier.labels_for(scores)
+    if getattr(classifier, "predicts_likeliest_class", False):
+        return classifier.classes_[scores.argmax(1)]
+    return classifier.predict(X)
+
+
+def unwrapped(model: Any) -> Any:
+    """Give the model to which a search, or ``Augmented``, leaves all predictions."""
+    if hasattr(model, "best_estimator_"):
+        return unwrapped(model.best_estimator_)
+    return unwrapped(model.estimator_) if isinstance(model, Augmented) else model
+
+
+def through(steps: Sequence[tuple[str, Any]], X: Any) -> Any:
+    """Apply some fitted steps of a pipeline."""
+    for _, step in steps:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return X
 
 
 def _classifier_and_input(model: Any, X: Any) -> tuple[Any, Any]:
     """Go down to the estimator that decides, so that labels and scores share one transform."""
-    if hasattr(model, "best_estimator_"):
-        return _classifier_and_input(model.best_estimator_, X)
+    model = unwrapped(model)
     # A pipeline of imbalanced-learn's has steps that only act in fit.
     if isinstance(model, Pipeline) and not hasattr(type(model), "fit_resample"):
-        for _, step in model.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return _classifier_and_input(model[-1], X)
+        return _classifier_and_input(model[-1], through(model.steps[:-1], X))
     return model, X
 
 

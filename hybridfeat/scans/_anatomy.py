@@ -12,6 +12,7 @@ Box = tuple[slice, ...]
 
 _COARSE = 3.0  # The head is found on voxels of about this size.
 _SCALP = 15.0  # Whatever lies deeper than this is taken for brain.
+_CEREBRUM = 80.0  # This far down from its top, the inner head holds little but brain.
 _MARGIN = 5.0  # This is the width of the shell around a region.
 _FEWEST = 50  # This many voxels are enough for a median.
 
@@ -48,16 +49,22 @@ class Anatomy:
 
     @cached_property
     def brain(self) -> np.ndarray:
-        """The inner part of the head, on the coarse grid."""
+        """The inner, upper part of the head, on the coarse grid.
+
+        Scans differ in how much of the face and the neck they cover, so those must not count.
+        """
         inner = self.head_depth > _SCALP
-        return inner if inner.sum() >= _FEWEST else self.head
+        if inner.sum() < _FEWEST:
+            return self.head
+        top = np.flatnonzero(inner.any((1, 2)))[-1]
+        inner[: max(0, top - int(_CEREBRUM / (self.grid.spacing[0] * self.steps[0])))] = False
+        return inner
 
     def brain_scale(self, voxels: np.ndarray) -> tuple[float, float]:
-        """Give the median and the interquartile range of a sequence in the brain off the region."""
-        healthy = self.brain & ~self.coarse(self.region)
-        values = self.coarse(voxels)[healthy if healthy.sum() >= _FEWEST else self.brain]
-        low, median, high = np.percentile(values, [25, 50, 75]).tolist()
-        return median, high - low or float(values.std()) or abs(median) or 1.0
+        """Give a sequence's median in the brain off the region, and its height above black."""
+        healthy, coarse = self.brain & ~self.coarse(self.region), self.coarse(voxels)
+        median = float(np.median(coarse[healthy if healthy.sum() >= _FEWEST else self.brain]))
+        return median, median - float(np.percentile(coarse, 1)) or float(coarse.std()) or 1.0
 
     @cached_property
     def box(self) -> Box:

@@ -33,22 +33,21 @@ def describe_columns(
 def learn_scale(table: np.ndarray, columns: pd.DataFrame) -> tuple[np.ndarray, ...]:
     """Give each column's mean, its greatest distance from that, and its gain. NaN is a gap.
 
-    With these, each block has the same share of a total variance of 1. A block's columns share
-    alike, except that the categories of one clinical column count as one.
+    The gains standardise the columns, and the categories of one clinical column together. Then,
+    as in multiple factor analysis, they give the first principal axis of each block the same
+    variance. So a block whose columns all repeat one thing, such as noise, does not drown the rest.
     """
     known = np.ma.masked_invalid(table.astype(float))
     mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
     is_clinical = (columns["block"] == "clinical").to_numpy()
     reach = np.where(is_clinical, np.inf, _FARTHEST * spread)
-    variance = fuse(table, mean, reach, np.ones(len(mean))).var(0, dtype=float)
-    varying = columns.assign(
-        variance=variance, variable=columns["name"].mask(is_clinical, columns["family"])
-    )[spread > NOISE * np.abs(mean)]
-    own = varying.groupby(["block", "variable"])["variance"].transform("sum")
-    sharers = varying.groupby("block")["variable"].transform("nunique") * varying["block"].nunique()
-    gain = np.zeros(len(mean))
-    gain[varying.index] = (own * sharers) ** -0.5
-    return mean, reach, gain
+    variables = columns["name"].mask(is_clinical, columns["family"]).to_numpy()
+    joint = pd.Series(spread**2).groupby(variables).transform("sum").to_numpy() ** 0.5
+    gain = np.divide(1, joint, out=np.zeros(len(mean)), where=spread > NOISE * np.abs(mean))
+    standard = fuse(table, mean, reach, gain)
+    for block in columns.groupby("block").indices.values():
+        gain[block] /= np.linalg.norm(standard[:, block], 2) or 1
+    return mean, reach, gain / (np.sqrt(fuse(table, mean, reach, gain).var(0).sum()) or 1)
 
 
 def fuse(table: np.ndarray, mean: np.ndarray, reach: np.ndarray, gain: np.ndarray) -> np.ndarray:

@@ -16,19 +16,28 @@ from torch import nn
 from tqdm.auto import tqdm
 
 from ..deep import BACKBONE_CONSTRAINTS, Backbone, layer_names
-from ..engine import ALGORITHMS, COUNT, SETTINGS, Cache, ImageTransformer, count_workers, in_threads
+from ..engine import (
+    ALGORITHMS,
+    COUNT,
+    SETTINGS,
+    Cache,
+    ImageTransformer,
+    Pixels,
+    count_workers,
+    in_threads,
+)
 from ..folds import check_labels
-from ..io import Scan, absolute, as_rows, images_in
+from ..io import Scan, as_rows, images_in
 from ..lesion import LesionFeatures
 from ._clinical import clinical_values, learn_categories
 from ._columns import describe_columns, fuse, learn_scale
 from ._confounds import fair_region, fair_sequences
-from ._measure import BLOCKS, Measurement, scan_cache
+from ._measure import BLOCKS, Measurement
 from ._pooled import Maps
 from ._regions import Region, RegionFinder, has_lesion_mask
 from ._sequences import by_preference, match_sequences
 
-_SLICES_OF_LESION, _SLICES_OF_HEAD = 5, 12
+_SLICES_OF_LESION, _SLICES_OF_HEAD = 8, 12
 _NETWORK = ("backbone", "weights", "layers", "image_size", "epochs", "random_state")
 
 
@@ -52,10 +61,10 @@ class ScanFeatures(ImageTransformer):
     clinical : list of str, optional
         Columns of ``X`` to add, numeric or categorical.
     fuse : bool
-        Whether to scale the blocks to equal shares of a total variance of 1, as a classifier
+        Whether to balance the blocks and scale them to a total variance of 1, as a classifier
         needs. Otherwise each column keeps its own unit.
     n_slices : int, optional
-        How many slices the deep and texture blocks see: by default 5 of a lesion, or 12 of a head.
+        How many slices the deep and texture blocks see: by default 8 of a lesion, or 12 of a head.
     epochs, random_state : int, optional
         For the ``LesionFeatures`` that finds lesions.
     device, precision, batch_size, cache, n_jobs, verbose
@@ -207,8 +216,8 @@ class ScanFeatures(ImageTransformer):
         return describe_columns(self.blocks_, self.sequences_, self.n_channels_, self.categories_)
 
     def _cache(self) -> Cache:
-        cache = self.cache
-        return scan_cache(absolute(cache) if isinstance(cache, str | os.PathLike) else bool(cache))
+        place = self._job(Pixels(1)).cache
+        return Cache(place, f"scans-{ALGORITHMS['scan features']}")
 
     def _fit_scans(self, scans: list[Scan], y: Any) -> list[dict[str, np.ndarray]]:
         labels = None if y is None else check_labels(y, len(scans))

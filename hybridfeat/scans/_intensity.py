@@ -6,7 +6,8 @@ from ._anatomy import Anatomy
 
 _ZONES = ("lesion", "core", "rim", "margin")
 _PERCENTILES = (10, 50, 90)
-_STATISTICS = ("mean", "std", *(f"p{percent}" for percent in _PERCENTILES))
+_LEAST_SPREAD = 0.01  # This keeps the logarithm of an even region in range.
+_STATISTICS = ("mean", "log_std", *(f"p{percent}" for percent in _PERCENTILES))
 
 # These are each column's name and its family.
 INTENSITY = {
@@ -19,14 +20,18 @@ INTENSITY = {
 
 
 def intensity(voxels: np.ndarray, anatomy: Anatomy) -> np.ndarray:
-    """Give the columns of ``INTENSITY``. The brain's median is 0, and its quartiles are 1 apart."""
-    median, spread = anatomy.brain_scale(voxels)
+    """Give the columns of ``INTENSITY``. The brain's median is 0, and black is -1."""
+    median, unit = anatomy.brain_scale(voxels)
     near = voxels[anatomy.box]
-    values = {zone: (near[anatomy.zones[zone]].astype(float) - median) / spread for zone in _ZONES}
+    values = {zone: (near[anatomy.zones[zone]].astype(float) - median) / unit for zone in _ZONES}
     mean = {zone: own.mean() for zone, own in values.items()}
     columns = []
     for zone, own in values.items():
-        columns += [mean[zone], own.std(), *np.percentile(own, _PERCENTILES)]
+        columns += [
+            mean[zone],
+            np.log(own.std() + _LEAST_SPREAD),
+            *np.percentile(own, _PERCENTILES),
+        ]
     standard = (values["lesion"] - mean["lesion"]) / max(values["lesion"].std(), 1e-6)
     square = standard * standard
     columns += [(square * standard).mean(), np.log(max(1, (square * square).mean()))]

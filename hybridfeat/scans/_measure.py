@@ -19,10 +19,6 @@ from ._shape import shape
 BLOCKS = ("deep", "texture", "intensity", "shape")
 
 
-def scan_cache(place: bool | str) -> Cache:
-    return Cache(place, f"scans-{ALGORITHMS['scan features']}")
-
-
 @dataclass
 class Measurement:
     """The features of one scan. No voxel is read while the cache has them.
@@ -79,7 +75,7 @@ class Measurement:
         return Anatomy(self.scan.grid.upright, first, self.region.read())
 
     @cached_property
-    def _chosen(self) -> dict[int, float]:
+    def _chosen(self) -> list[int]:
         return choose_slices(self._anatomy.region, self.plane, self.n_slices)
 
     def _by_sequence(self, found: dict[str, np.ndarray]) -> np.ndarray:
@@ -95,12 +91,12 @@ class Measurement:
 
     def _deep(self, job: Job, n_jobs: int | None) -> np.ndarray:
         images = {
-            name: network_inputs(self.scan, self._names[name], self.plane, list(self._chosen))
+            name: network_inputs(self.scan, self._names[name], self.plane, self._chosen)
             for name in self._voxels
         }
         (maps,) = extract([image for own in images.values() for image in own], [job], n_jobs=n_jobs)
-        drawn = sections(self._anatomy.region, self.plane)
+        drawn = sections(self._anatomy.region, self.plane)[self._chosen]
         pairs = zip(images.items(), np.split(maps, len(images)), strict=True)
         return self._by_sequence(
-            {name: pool_maps(own_maps, own, drawn, self._chosen) for (name, own), own_maps in pairs}
+            {name: pool_maps(own_maps, own, drawn) for (name, own), own_maps in pairs}
         )

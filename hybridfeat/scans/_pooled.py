@@ -1,7 +1,9 @@
 """Texture statistics and deep maps, pooled in a region over a few of its slices."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -15,37 +17,31 @@ from ._anatomy import Anatomy
 
 _WINDOW = 192  # Texture is taken in a square of this many pixels, each of 1 mm.
 _CELLS = 24  # The region weighs that square in this many cells a side.
+_MIRRORED = 4  # This is the view of a slice that is flipped from left to right.
 _TEXTURE = Texture(ALL_FAMILIES, _WINDOW)
-_DARKEST, _BRIGHTEST = -6, 12  # These are in interquartile ranges from the brain's median.
+_DARKEST, _BRIGHTEST = -1, 4  # Here the brain's median is 0, and black is -1.
 
 # These are each column's name and its family.
 TEXTURE = {name: name.partition("_")[0] for name in _TEXTURE.columns}
 
 
-def choose_slices(region: np.ndarray, plane: str, count: int) -> dict[int, float]:
-    """Cut a region into ``count`` slabs of equal volume, and give the slice in the middle of each.
-
-    Each slice comes with its share of the slabs.
-    """
+def choose_slices(region: np.ndarray, plane: str, count: int) -> list[int]:
+    """Cut a region into ``count`` slabs of equal volume, and give the slice amid each."""
     filled = np.cumsum(sections(region, plane).sum((1, 2)))
-    middles = np.searchsorted(filled, (np.arange(count) + 0.5) / count * filled[-1])
-    positions, slabs = np.unique(middles, return_counts=True)
-    return dict(zip(positions.tolist(), (slabs / count).tolist(), strict=True))
+    return np.searchsorted(filled, (np.arange(count) + 0.5) / count * filled[-1]).tolist()
 
 
-def texture(
-    voxels: np.ndarray, anatomy: Anatomy, plane: str, chosen: dict[int, float]
-) -> np.ndarray:
+def texture(voxels: np.ndarray, anatomy: Anatomy, plane: str, chosen: Sequence[int]) -> np.ndarray:
     """Give the columns of ``TEXTURE``, from intensities that are relative to the brain."""
-    median, spread = anatomy.brain_scale(voxels)
+    median, unit = anatomy.brain_scale(voxels)
     spacing = np.delete(anatomy.grid.spacing, PLANES.index(plane))
     windows, weights = [], []
-    for position, share in chosen.items():
-        relative = (sections(voxels, plane)[position].astype(np.float32) - median) / spread
+    for position, slabs in Counter(chosen).items():
+        relative = (sections(voxels, plane)[position].astype(np.float32) - median) / unit
         drawn = sections(anatomy.region, plane)[position]
         window, covered = _windows(relative.clip(_DARKEST, _BRIGHTEST), drawn, spacing)
         windows.append(window)
-        weights.append(share * _cell_weights(covered, _CELLS))
+        weights.append(slabs * _cell_weights(covered, _CELLS))
     cells = _TEXTURE.cells(torch.from_numpy(np.stack(windows))[:, None], _CELLS)
     # The slices' cells are laid end to end, so that each statistic is one of the whole region.
     return _TEXTURE.features(torch.cat(list(cells), 2)[None], torch.cat(weights)[None])[0].numpy()
@@ -87,21 +83,21 @@ class Maps(NetworkExtractor):
         return runtime.in_arithmetic(maps, self.probe)
 
 
-def network_inputs(scan: Scan, sequence: str, plane: str, positions: Sequence[int]) -> list[Slice]:
-    """Give some slices of one sequence, each cut to the head."""
-    slices = (scan.without_mask().slice_at(position, plane) for position in positions)
-    return [replace(image.select([sequence]), crop=True) for image in slices]
+def network_inputs(scan: Scan, sequence: str, plane: str, chosen: Sequence[int]) -> list[Slice]:
+    """Give some slices of one sequence, each cut to the head.
+
+    Every second one is mirrored, so that the mean of their maps hardly tells left from right.
+    """
+    slices = (scan.without_mask().slice_at(place, plane).select([sequence]) for place in chosen)
+    views = cycle([0] if plane == "sagittal" else [0, _MIRRORED])
+    return [replace(image, crop=True, view=next(views)) for image in slices]
 
 
-def pool_maps(
-    maps: np.ndarray, images: Sequence[Slice], drawn: np.ndarray, chosen: dict[int, float]
-) -> np.ndarray:
-    """Give the mean of the images' maps (n, g, g, C) under the region's sections ``drawn``."""
+def pool_maps(maps: np.ndarray, images: Sequence[Slice], drawn: np.ndarray) -> np.ndarray:
+    """Give the mean of the images' maps (n, g, g, C) under the region's sections (n, H, W)."""
     weights = []
-    for image, (position, share) in zip(images, chosen.items(), strict=True):
+    for image, section in zip(images, drawn, strict=True):
         whole = image.whole()
-        covered = resize(np.ascontiguousarray(drawn[position], np.float32), whole.shape)
-        weights.append(
-            share * _cell_weights(image.frame(covered[0, 0].numpy(), whole), len(maps[0]))
-        )
-    return np.tensordot(torch.stack(weights).numpy(), maps.astype(np.float32), 3)
+        covered = resize(np.ascontiguousarray(section, np.float32), whole.shape)[0, 0].numpy()
+        weights.append(_cell_weights(image.frame(covered, whole), maps.shape[1]))
+    return np.tensordot(torch.stack(weights).numpy(), maps.astype(np.float32), 3) / len(images)

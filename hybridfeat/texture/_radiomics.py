@@ -53,6 +53,7 @@ class Radiomics(Extractor):
     """Computed by scikit-image, so on the CPU whatever the device."""
 
     size: int
+    devices = ("cpu",)
 
     def identity(self) -> str:
         return f"radiomics {ALGORITHMS['radiomics']} {self.size}"

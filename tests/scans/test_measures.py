@@ -20,7 +20,6 @@ def ellipsoid_scan(folder, spacing, axes=None, radii=(24, 18, 15), centre=(0, 0,
     affine = nibabel.affines.from_matvec(steps, -steps @ (shape - 1) / 2)
     places = nibabel.affines.apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
     radius = np.linalg.norm((places - centre) / radii, axis=-1)
-    # The brain's values are uniform from 90 to 110, so its quartiles are 10 apart.
     voxels = np.random.default_rng(0).uniform(90, 110, shape)
     voxels *= np.linalg.norm(places, axis=-1) < 52
     voxels[radius < 1], voxels[radius < 0.78] = 150, 130
@@ -81,7 +80,7 @@ def test_place_is_from_the_brains_centre(tmp_path, axes):
 def test_intensities_are_relative_to_the_brain(tmp_path):
     found = measure(ellipsoid_scan(tmp_path / "a", (1.5, 1.5, 1.5)), "intensity", "texture")
     names = [f"flair_intensity_{name}" for name in ("core_p50", "rim_p50", "margin_p50")]
-    assert found[names].tolist() == pytest.approx([3, 5, 0], abs=0.2)
+    assert found[names].tolist() == pytest.approx([0.3, 0.5, 0], abs=0.02)
     brighter = ellipsoid_scan(tmp_path / "b", (1.5, 1.5, 1.5), gain=7)
     np.testing.assert_allclose(measure(brighter, "intensity", "texture"), found, atol=1e-3)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import hybridfeat as hf
@@ -115,12 +116,14 @@ def test_a_sequence_that_goes_with_the_label_is_left_out(data):
         hf.ScanFeatures(**QUICK).fit(apart, y)
 
 
-def test_blocks_have_equal_shares_of_the_variance(data):
+def test_the_blocks_are_balanced(data):
     features = recipe(["age", "site"], n_slices=1)["features"]
-    variance = pd.Series(features.fit_transform(data.frame[:6], data.target[:6]).var(0))
-    shares = variance.groupby(features.describe_columns()["block"]).sum()
-    blocks = ["deep", "texture", "intensity", "shape", "clinical"]
-    assert shares.to_dict() == pytest.approx(dict.fromkeys(blocks, 0.2), rel=1e-3)
+    fused = features.fit_transform(data.frame[:6], data.target[:6])
+    blocks = features.describe_columns().groupby("block").indices
+    assert set(blocks) == {"deep", "texture", "intensity", "shape", "clinical"}
+    first_axes = [PCA(1).fit(fused[:, own]).explained_variance_[0] for own in blocks.values()]
+    assert_allclose(first_axes, first_axes[0], rtol=1e-3)
+    assert fused.var(0).sum() == pytest.approx(1)
 
 
 def test_it_learns_the_label_and_searches_without_measuring_again(data, monkeypatch):
