@@ -3,7 +3,6 @@
 import copy
 import os
 import re
-from collections import OrderedDict
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,7 +12,9 @@ from torch import nn
 
 from ..engine import BatchFunction, seeded
 from ..io import absolute, file_digest
+from ._chain import load_chain
 from ._digest import module_digest, tensors_digest
+from ._dinov2 import DINOV2, read_dinov2
 from ._truncate import OUTPUT
 from ._weights import pretrained_file, weights_error
 
@@ -26,14 +27,16 @@ ALIASES = {
     "densenet121": "densenet121.tv_in1k",
     "efficientnet_b0": "efficientnet_b0.ra_in1k",
     "vit": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
-    "dinov2": "vit_small_patch14_dinov2.lvd142m",
+    "dinov2": DINOV2,
 }
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-_TIMM_DENSE = {"classifier.0": "pre_logits.fc1", "classifier.3": "pre_logits.fc2"}
-
-
-class Chain(nn.Sequential):
-    """VGG or AlexNet as ``block1``, ``block2``, ..., ``fc6``, ``fc7``. A block ends in pooling."""
+# What timm knows of the default backbones is repeated here, so that they need not import it.
+_OWN_CONFIGS: dict[str, dict[str, Any]] = {
+    "alexnet": {},
+    ALIASES["vgg16"]: {},
+    ALIASES["vgg19"]: {},
+    DINOV2: {"fixed_input_size": True},
+}
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,8 @@ class Backbone:
 
     def middle_layers(self) -> tuple[str, ...]:
         """Choose the layers that locate best: later ones describe objects, and lose the place."""
+        if self.model == DINOV2:  # This is what the rule below gives, without loading timm.
+            return "blocks.5", "blocks.8"
         stages = [] if self.is_chain else _stages(self)
         if len(stages) < 4:
             return self.last_layers()
@@ -137,16 +142,18 @@ class Backbone:
         )
         return lambda images: ((images - mean) / std).contiguous(memory_format=torch.channels_last)
 
-    def load(self, *, dense: bool = False) -> nn.Module:
-        """Give a frozen copy of the network. ``dense`` adds a chain's fc6 and fc7."""
+    def load(self, layers: tuple[str, ...] = ()) -> nn.Module:
+        """Give a frozen copy of the network.
+
+        Given the ``layers`` whose outputs are wanted, it may lack what they do not need. A chain
+        has its dense layers only if they are among them.
+        """
         if isinstance(self.model, nn.Module):
             network = copy.deepcopy(self.model).float().cpu()
         else:
             try:
                 with seeded(self.seed):
-                    network = (
-                        self._chain(self.model, dense) if self.is_chain else self._timm(self.model)
-                    )
+                    network = self._named(self.model, layers)
             except Exception as error:
                 if self.weights is None:
                     raise
@@ -155,40 +162,21 @@ class Backbone:
                 ) from error
         return network.eval().requires_grad_(False)
 
-    def _timm(self, name: str) -> nn.Module:
+    def _named(self, name: str, layers: tuple[str, ...]) -> nn.Module:
+        file = self.file
+        if self.is_chain:
+            return load_chain(name, file, dense=any(layer.startswith("fc") for layer in layers))
+        if name == DINOV2 and file and (network := read_dinov2(file, self.size, layers)):
+            return network
         import timm
 
         return timm.create_model(
             name,
-            pretrained=self.file is not None,
-            pretrained_cfg_overlay={"file": self.file, "custom_load": False},
+            pretrained=file is not None,
+            pretrained_cfg_overlay={"file": file, "custom_load": False},
             num_classes=0,
             **({"img_size": self.size} if _config(name).get("fixed_input_size") else {}),
         )
-
-    def _chain(self, name: str, dense: bool) -> Chain:
-        """Build only what is used: the dense layers hold six sevenths of VGG's weights."""
-        import torchvision
-
-        with torch.device("meta"):
-            model = torchvision.models.get_model(name.partition(".")[0])
-        model.classifier = model.classifier[: -1 if dense else 0]
-        model.to_empty(device="cpu")
-        if self.file:
-            _fill(model, self.file)
-        else:
-            _randomise(model)
-        parts: OrderedDict[str, nn.Module] = OrderedDict()
-        block = []
-        for layer in model.features:
-            block.append(layer)
-            if isinstance(layer, nn.MaxPool2d):
-                parts[f"block{len(parts) + 1}"], block = nn.Sequential(*block), []
-        if dense:
-            fc6, fc7 = (layer for layer in model.classifier if isinstance(layer, nn.Linear))
-            parts["fc6"] = nn.Sequential(model.avgpool, nn.Flatten(), fc6, nn.ReLU())
-            parts["fc7"] = nn.Sequential(fc7, nn.ReLU())
-        return Chain(parts)
 
 
 @cached(LRUCache(32), key=Backbone.identity)
@@ -201,10 +189,10 @@ def _stages(backbone: Backbone) -> list[dict[str, Any]]:
 
 
 def _config(name: str) -> dict[str, Any]:
+    if name in _OWN_CONFIGS:
+        return _OWN_CONFIGS[name]
     import timm
 
-    if name == "alexnet":
-        return {}
     try:
         config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # a known model with an unknown tag
@@ -215,27 +203,3 @@ def _config(name: str) -> dict[str, Any]:
             "a name from timm.list_models(), or pass a torch module."
         )
     return vars(config)
-
-
-def _fill(model: nn.Module, file: str) -> None:
-    """Load a VGG or an AlexNet from a file of timm's or torchvision's."""
-    import timm
-
-    stored = timm.models.load_state_dict(file)
-    wanted = model.state_dict()
-    if extra := [key for key in stored if key.startswith("features.") and key not in wanted]:
-        raise KeyError(f"it has the layer {extra[0]}")
-    for key, tensor in wanted.items():
-        layer, _, kind = key.rpartition(".")
-        if key in stored or kind != "num_batches_tracked":
-            value = stored[key if key in stored else f"{_TIMM_DENSE.get(layer, layer)}.{kind}"]
-            tensor.copy_(value.view_as(tensor))
-
-
-def _randomise(model: nn.Module) -> None:
-    for layer in model.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-            nn.init.zeros_(layer.bias)
-        elif isinstance(layer, nn.BatchNorm2d):
-            layer.reset_parameters()

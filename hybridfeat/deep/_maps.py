@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from ..datasets import make_phantoms
 from ..engine import Extractor, Runtime, resize
-from ._backbone import Backbone, Chain
+from ._backbone import Backbone
+from ._chain import Chain
 from ._truncate import OUTPUT, truncate
 from ._tune import tune_for_cpu
 
@@ -52,7 +53,7 @@ def layer_maps(
     backbone: Backbone, layers: tuple[str, ...], runtime: Runtime
 ) -> Callable[[Tensor], list[Map]]:
     """Load a backbone, and give the function from grey images (n, 1, H, W) to its layers' maps."""
-    network = backbone.load(dense=any(name.startswith("fc") for name in layers))
+    network = backbone.load(layers)
     known = {OUTPUT, *dict(network.named_modules())}
     if unknown := [name for name in layers if name not in known]:
         blocks = [name for name, _ in network.named_children()]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from ._backbone import Chain
+from ._chain import Chain
 from ._trainable import TrainableWinograd
 
 _WIDE = 256  # From this many channels on, Winograd's method also pays in training.
@@ -19,10 +19,18 @@ class _ImageByImage(nn.Sequential):
         return torch.cat([nn.Sequential.forward(self, image) for image in input.split(1)])
 
 
+def _suits_winograd(layer: nn.Module) -> bool:
+    """Tell whether a layer is a plain 3 x 3 convolution whose channels come in sets of 64."""
+    return (
+        type(layer) is nn.Conv2d
+        and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
+        and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
+        and layer.in_channels % 64 == layer.out_channels % 64 == 0
+    )
+
+
 def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
     """Fold batch norm and use Winograd convolution. The layers in ``tapped`` keep their outputs."""
-    from ._winograd import WinogradConv, suits
-
     for prefix, parent in list(network.named_modules()):
         # Only in these is it certain that a layer's output feeds the next layer and nothing else.
         in_order = type(parent) is nn.Sequential or type(parent).__module__ == "timm.models.resnet"
@@ -36,7 +44,9 @@ def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
             if type(after) is nn.BatchNorm2d:
                 conv = fuse_conv_bn_eval(conv, after)
                 setattr(parent, next_name, nn.Identity())
-            if suits(conv):
+            if _suits_winograd(conv):
+                from ._winograd import WinogradConv  # This imports numba, which is slow.
+
                 conv = WinogradConv(conv, relu=type(after) is nn.ReLU)
                 if type(after) is nn.ReLU:
                     setattr(parent, next_name, nn.Identity())
@@ -49,10 +59,8 @@ def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
 
 def tune_for_training(network: nn.Module) -> None:
     """Switch a CPU network's wide 3 x 3 convolutions to Winograd's method, in place."""
-    from ._winograd import suits
-
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d) and suits(layer) and layer.in_channels >= _WIDE:
+        if isinstance(layer, nn.Conv2d) and _suits_winograd(layer) and layer.in_channels >= _WIDE:
             layer.__class__ = TrainableWinograd
             # The weights are stored as the transform reads them, which saves two copies a step.
             layer.weight.data = layer.weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1)

@@ -113,18 +113,8 @@ def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
         torch.bmm(torch.from_numpy(a), torch.from_numpy(b), out=torch.from_numpy(out))
 
 
-def suits(layer: nn.Module) -> bool:
-    """Tell whether ``WinogradConv`` can stand in for a layer."""
-    return (
-        type(layer) is nn.Conv2d
-        and (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
-        and (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
-        and layer.in_channels % _LANES == layer.out_channels % _LANES == 0
-    )
-
-
 class WinogradConv(nn.Module):
-    """A frozen float32 convolution, with the ReLU after it if asked."""
+    """A frozen float32 convolution, with the ReLU after it if asked. Channels come in 64s."""
 
     def __init__(self, conv: nn.Conv2d, *, relu: bool = False) -> None:
         super().__init__()
