@@ -164,3 +164,9 @@ def tiny_deep(**params):
 
 def tiny_hybrid(**params):
     return hf.HybridFeatures(tiny_deep(), texture=hf.DWTFeatures(image_size=32), **params)
+
+
+def scan_recipe(**options):
+    """Give the scan recipe with no network, which is quick."""
+    model = hf.make_recipe("scan", **options)
+    return model.set_params(features__blocks=["intensity", "shape"], features__region="given")

@@ -249,3 +249,75 @@ def test_odd_names_and_a_narrow_console_cost_no_results(phantoms, tmp_path, monk
     per_class = json.loads((tmp_path / "out/metrics.json").read_text())["per_class"]
     assert {"macro (class)", "macro", "опухоль"} < set(per_class)
     assert len(pd.read_csv(tmp_path / "out/predictions.csv")) == 16
+
+
+@pytest.fixture
+def cohort(tmp_path, monkeypatch):
+    """Scans in dated folders, a workbook about them, and a scan recipe with no network."""
+    data = hf.make_phantoms(12, n_slices=8, size=32, unit="scan", random_state=0)
+    for scan in data.images:
+        (folder := tmp_path / f"mri/{scan.patient}_20200101").mkdir(parents=True)
+        for name in scan.sequences:
+            scan.to_nifti(name).to_filename(folder / f"{name}.nii")
+        nibabel.Nifti1Image(np.uint8(scan.mask), scan.grid.affine).to_filename(folder / "mask.nii")
+    table = data.frame[["patient", "age", "sex", "site", "label"]].assign(Coin=[1, 1, 2, 2] * 3)
+    table.rename(columns={"label": "Grade", "age": "Age"}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+    make_recipe, quick = (
+        hf.make_recipe,
+        {"features__blocks": "intensity", "features__region": "given"},
+    )
+    monkeypatch.setattr(hf, "make_recipe", lambda *a, **k: make_recipe(*a, **k).set_params(**quick))
+    return data
+
+
+def test_a_study_from_a_folder_and_a_spreadsheet(run, cohort, tmp_path):
+    study = "mri --table t.xlsx --label grade --clinical age,sex"
+    code, text = run(f"evaluate {study} --folds site --by sex --out out")
+    assert (code, "both minus clinical alone" in text, "sex: F" in text) == (0, True, True)
+    table = pd.read_csv(tmp_path / "out/predictions.csv").query("model == 'both'")
+    assert list(table["fold"]) == list(cohort.frame["site"])
+    assert "Grade: high or low" in (tmp_path / "out/report.html").read_text()
+
+    code, text = run(f"train {study} --out m.hf")
+    score = hf.read_model_info(tmp_path / "m.hf")["score"]
+    assert (code, score["beats_chance"], f"AUC of {score['value']:.3f}" in text) == (0, True, True)
+    assert "--table" in run("predict m.hf mri")[0]
+    assert run("predict m.hf mri --table t.xlsx --out p.csv --heat-maps heat")[0] == 0
+    table, frame = pd.read_csv(tmp_path / "p.csv"), cohort.frame.rename(columns={"age": "Age"})
+    assert list(table["patient"]) == list(cohort.groups)
+    assert_allclose(table["proba_high"], hf.load("m.hf").predict_proba(frame)[:, 0], atol=1e-4)
+    assert len(list((tmp_path / "heat").glob("*.nii.gz"))) == 12
+
+    assert run(f"extract {study} --out f.csv")[0] == 0
+    assert list(pd.read_csv(tmp_path / "f.csv")["clinical_Age"]) == list(cohort.frame["age"])
+
+
+def test_a_model_at_chance_says_so_when_it_is_trained_and_used(run, cohort):
+    assert "no better than chance" in run("train mri --table t.xlsx --label coin --out m.hf")[1]
+    assert "no better than chance" in run("predict m.hf mri/phantom001_20200101")[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--label grade --clinical GRADE", "the label itself"),
+        ("--label grad", "Did you mean Grade"),
+        ("--label grade --by sight", "Did you mean site"),
+        ("--label grade --map hi=x", "no label 'hi'"),
+        ("--label grade --clinical age --recipe texture", "needs the recipe scan"),
+        ("", "--label"),
+    ],
+)
+def test_a_mistake_in_a_study_is_named(run, cohort, options, cause):
+    assert cause in run(f"evaluate mri --table t.xlsx {options}")[0]
+
+
+def test_an_outside_set_with_other_names_for_its_classes(run, phantoms, tmp_path):
+    save_manifest(tmp_path / "a", phantoms[:30])
+    save_manifest(tmp_path / "b", phantoms[30:].relabel({"normal": "no_tumor"}))
+    command = "evaluate a --test b --recipe radiomics --sensitivity 0.9"
+    assert "--map no_tumor=normal" in run(command)[0]
+    code, text = run(f"{command} --map no_tumor=normal")
+    assert (code, "set in training to find 90%" in text) == (0, True)

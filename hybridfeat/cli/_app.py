@@ -1,13 +1,15 @@
 """The entry point."""
 
+import gc
 import io
 import sys
 import warnings
 
 import typer
 
-from ._models import predict, train
+from ._predict import predict
 from ._study import audit, demo, evaluate, extract
+from ._train import train
 
 app = typer.Typer(
     help="Classify brain MRI. A research tool, not a medical device.",
@@ -21,6 +23,8 @@ for command in (demo, audit, extract, evaluate, train, predict):
 
 def main() -> None:
     """Run the command line. A user's mistake ends in a message, not a traceback."""
+    # Importing the libraries makes many objects and no garbage, so collecting it only costs time.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A Windows console may lack a label's letters.
             stream.reconfigure(errors="backslashreplace")

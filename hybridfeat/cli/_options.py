@@ -38,6 +38,49 @@ Groups = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The column that names the patients.", rich_help_panel=_DATA),
 ]
+Table = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A CSV or Excel file with a row for each patient.",
+        rich_help_panel=_DATA,
+    ),
+]
+Label = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN", help="The column that gives each patient's label.", rich_help_panel=_DATA
+    ),
+]
+Clinical = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMNS",
+        help="Columns to use beside the images, such as age,sex.",
+        rich_help_panel=_DATA,
+    ),
+]
+LabelMap = Annotated[
+    list[str] | None,
+    Option(
+        "--map",
+        metavar="OLD=NEW",
+        help="Rename or merge labels; OLD= leaves one out. Repeat it for each label.",
+        rich_help_panel=_DATA,
+    ),
+]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The positive one of two classes.", rich_help_panel=_MODEL),
+]
+Sensitivity = Annotated[
+    float | None,
+    Option(
+        metavar="SHARE",
+        help="Set the threshold to find this share of the positive class, such as 0.95.",
+        rich_help_panel=_MODEL,
+    ),
+]
 Backbone = Annotated[
     str | None,
     Option(help="The network, such as vgg16, resnet50 or dinov2.", rich_help_panel=_MODEL),
@@ -54,10 +97,12 @@ Weights = Annotated[
 Classifier = Annotated[
     str | None,
     Option(
-        help="svm-rbf (the default), svm-linear, knn, dt, rf or softmax.", rich_help_panel=_MODEL
+        help="svm-rbf (the default for slices), logistic (for scans), svm-linear, knn, dt, rf "
+        "or softmax.",
+        rich_help_panel=_MODEL,
     ),
 ]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", rich_help_panel=_ENGINE)]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_ENGINE)]
 Cache = Annotated[
     Path | None,
     Option(
@@ -74,8 +119,8 @@ Scheduler = Annotated[
     ),
 ]
 RECIPES = (
-    "lesion (the default), hybrid, deep, texture, radiomics, cae-hybrid, finetune, cae-vgg "
-    "or capsnet."
+    "lesion (the default), scan (the default with --label), hybrid, deep, texture, radiomics, "
+    "cae-hybrid, finetune, cae-vgg or capsnet."
 )
 
 
@@ -83,29 +128,6 @@ def settings(device: str, cache: Path | None) -> dict[str, Any]:
     """Give the computing settings. A path is made absolute, for the workers of a cluster."""
     place = cache.expanduser().absolute() if cache else True
     return {"device": device, "cache": place, "verbose": sys.stderr.isatty()}
-
-
-def sequences(modality: str | None) -> list[str]:
-    return [name.strip() for name in modality.split(",")] if modality else []
-
-
-def load_data(
-    path: Path,
-    modality: str | None,
-    plane: str,
-    min_tumor_area: int,
-    outputs: Iterable[Path | None],
-) -> Any:
-    """Load a data set, say what was understood, and refuse outputs that are among its files."""
-    from ..datasets import load_dataset
-
-    check_outputs(outputs := list(outputs), [path])
-    data = load_dataset(
-        path, modality=sequences(modality) or None, plane=plane, min_tumor_area=min_tumor_area
-    )
-    check_outputs(outputs, data.files)
-    print(data, end="\n\n", flush=True)
-    return data
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Any] = ()) -> None:

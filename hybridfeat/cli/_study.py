@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,21 +11,21 @@ from typer import Option
 import hybridfeat as hf
 
 from . import _options as o
+from ._inputs import Reading, add_clinical, columns_of, make_models, map_labels
 
 
 def _show(result: Any, out: Path | None) -> None:
     for evaluation in result.evaluations.values():
         evaluation.settings["command"] = shlex.join(["hybridfeat", *sys.argv[1:]])
-    print(result)
+    print(result, flush=True)
     if out:
         result.write(out)
-        print(f"\nWrote report.html, metrics.json and predictions.csv to {out}")
+        print(f"\nWrote report.html, metrics.json, predictions.csv and paper/ to {out}")
 
 
 def _report_files(out: Path | None) -> list[Path]:
-    return (
-        [out / name for name in ("report.html", "metrics.json", "predictions.csv")] if out else []
-    )
+    names = "report.html metrics.json predictions.csv paper/methods.txt paper/tables/cohort.csv"
+    return [out / name for name in names.split()] if out else []
 
 
 def demo(
@@ -33,6 +34,7 @@ def demo(
     ),
     backbone: o.Backbone = None,
     weights: o.Weights = None,
+    device: o.Device = "auto",
 ) -> None:
     """Run the lesion recipe and the 1223-column hybrid on synthetic phantoms."""
     from ..datasets import write_phantoms
@@ -41,7 +43,7 @@ def demo(
     data = hf.make_phantoms(24, n_slices=3, random_state=0)
     print(f"Classifying synthetic phantoms: {data.summary}", flush=True)
     small = {"lesion": backbone or "dinov2", "hybrid": backbone or "resnet18"}
-    settings = o.settings("auto", None)
+    settings = o.settings(device, None)
     models = {
         name: hf.make_recipe(name, backbone=small[name], weights=weights, **settings)
         for name in small
@@ -56,12 +58,14 @@ def demo(
     print()
     _show(result, out)
     write_phantoms(out, data)
-    print(f"To try the other commands, use phantoms, volume.nii.gz and scans in {out}")
+    print(f"To try the other commands, use phantoms, volume.nii.gz, scans and cohort in {out}")
 
 
 def audit(
     data: o.Data,
     out: Annotated[Path | None, Option(metavar="CSV", help="List the copies in this file.")] = None,
+    table: o.Table = None,
+    label: o.Label = None,
     groups: o.Groups = None,
     modality: o.Modality = None,
     plane: o.Plane = "axial",
@@ -69,10 +73,9 @@ def audit(
 ) -> None:
     """Look for copies, conflicting labels, leaks between splits, and shortcuts."""
     from ..io import write_csv
-    from ..studies import grouped_by
 
-    dataset = o.load_data(data, modality, plane, min_tumor_area, [out])
-    result = hf.audit(grouped_by(dataset, groups), verbose=sys.stderr.isatty())
+    reading = Reading([out], modality, plane, min_tumor_area, table, label, groups)
+    result = hf.audit(reading.load(data, whole_scans=False), verbose=sys.stderr.isatty())
     print(result)
     if out:
         write_csv(result.copies, out)
@@ -81,7 +84,13 @@ def audit(
 def extract(
     data: o.Data,
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .npz or .parquet file.")],
-    recipe: Annotated[str, Option(help="hybrid, deep, texture or radiomics.")] = "hybrid",
+    recipe: Annotated[
+        str | None,
+        Option(help="hybrid (the default), scan (with --label), deep, texture or radiomics."),
+    ] = None,
+    table: o.Table = None,
+    label: o.Label = None,
+    clinical: o.Clinical = None,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
     modality: o.Modality = None,
@@ -91,17 +100,21 @@ def extract(
     cache: o.Cache = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Write each image's features, before any scaling or PCA."""
+    """Write the features of each slice or scan, before any scaling or PCA."""
     from ..engine import on_cluster
 
     o.check_outputs([out], [weights])
-    dataset = o.load_data(data, modality, plane, min_tumor_area, [out])
+    reading = Reading([out], modality, plane, min_tumor_area, table, label)
+    recipe = recipe or reading.usual_recipe("hybrid", clinical)
     settings = o.settings(device, cache)
-    settings["cache"] = cache or False  # one pass reuses nothing
-    model = hf.make_recipe(recipe, backbone=backbone, weights=weights, **settings)
+    settings["cache"] = cache or False  # One pass reuses nothing.
+    models = make_models([recipe], clinical, backbone=backbone, weights=weights, **settings)
+    dataset = reading.load(data, whole_scans=recipe == "scan")
+    add_clinical(models, dataset, clinical)
     with on_cluster(scheduler):
-        images, features = hf.export_features(model[0], dataset, out)
-    print(f"Wrote {features} features of {images:,} images to {out}")
+        rows, features = hf.export_features(models[recipe][0], dataset, out)
+    unit = "scans" if recipe == "scan" else "images"
+    print(f"Wrote {features} features of {rows:,} {unit} to {out}")
 
 
 def evaluate(
@@ -111,7 +124,8 @@ def evaluate(
         Option(help=f"{o.RECIPES} Repeat it to compare."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the report, metrics and predictions here.")
+        Path | None,
+        Option(metavar="DIR", help="Write the report, predictions and files for a paper here."),
     ] = None,
     folds: Annotated[
         str | None,
@@ -120,14 +134,28 @@ def evaluate(
             help="A column of folds, or a count. By default the test split, or else 10.",
         ),
     ] = None,
+    repeats: Annotated[
+        int | None,
+        Option(min=1, help="How often to deal the folds. By default 3 for few whole scans."),
+    ] = None,
     test: Annotated[
         Path | None,
         Option(metavar="DATA", help="Train on all the data, and score this outside set."),
     ] = None,
-    positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The positive one of two classes.")
+    test_table: Annotated[
+        Path | None, Option(metavar="FILE", help="The outside set's table, if it has its own.")
     ] = None,
-    seed: Annotated[int, Option(help="Seeds the folds and the intervals.")] = 0,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMNS", help="Also give the metrics for each value, as of site or sex."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the folds and the intervals.")] = 0,
+    table: o.Table = None,
+    label: o.Label = None,
+    clinical: o.Clinical = None,
+    label_map: o.LabelMap = None,
+    positive: o.Positive = None,
+    sensitivity: o.Sensitivity = None,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
     classifier: o.Classifier = None,
@@ -142,30 +170,35 @@ def evaluate(
 ) -> None:
     """Cross-validate by patient, or score an outside test set."""
     from ..engine import on_cluster
-    from ..studies import evaluate_dataset, grouped_by
+    from ..studies import evaluate_dataset
 
-    def load(path: Path) -> hf.Dataset:
-        dataset = o.load_data(path, modality, plane, min_tumor_area, _report_files(out))
-        return grouped_by(dataset, groups)
-
+    if test_table and not test:
+        raise ValueError("--test-table belongs to an outside set. Name that with --test.")
+    reading = Reading(_report_files(out), modality, plane, min_tumor_area, table, label, groups)
     settings = o.settings(device, cache)
-    models = {
-        name: hf.make_recipe(
-            name,
-            backbone=backbone,
-            weights=weights,
-            classifier=classifier,
-            epochs=epochs,
-            **settings,
-        )
-        for name in recipe or ["lesion"]
-    }
+    models = make_models(
+        recipe or [reading.usual_recipe("lesion", clinical)],
+        clinical,
+        backbone=backbone,
+        weights=weights,
+        classifier=classifier,
+        epochs=epochs,
+        sensitivity=sensitivity,
+        pos_label=positive,
+        **settings,
+    )
+    sources = [(reading, data), (replace(reading, table=test_table or table), test)]
+    datasets = [how.load(path, whole_scans="scan" in models) for how, path in sources if path]
+    dataset, *outside = datasets = map_labels(label_map, *datasets)
+    add_clinical(models, dataset, clinical)
     with on_cluster(scheduler):
         result = evaluate_dataset(
             models,
-            load(data),
+            dataset,
             folds=folds,
-            test=load(test) if test else None,
+            repeats=repeats,
+            test=next(iter(outside), None),
+            by=columns_of(datasets[-1], by),
             pos_label=positive,
             random_state=seed,
             verbose=settings["verbose"],

@@ -1,6 +1,6 @@
 """The ``Dataset`` container."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..io import Scan, Slice, object_array, printable
+from ._labels import map_labels
+from ._tables import find_column
 
 Row = dict[str, Any]  # This has "image", and any of "label", "split" and other columns.
 
@@ -50,6 +52,30 @@ class Dataset:
         target, groups = (None if v is None else v[rows] for v in (self.target, self.groups))
         frame = self.frame.iloc[rows].reset_index(drop=True)
         return replace(self, images=self.images[rows], target=target, groups=groups, frame=frame)
+
+    def inputs(self, clinical: Sequence[str] = ()) -> np.ndarray | pd.DataFrame:
+        """Give ``X``: the images or, for a model with clinical columns, the frame.
+
+        The columns get the model's spelling, whichever letter case this data has them in.
+        """
+        if not clinical:
+            return self.images
+        own = {
+            name: self.frame[find_column(list(self.frame), name, "The data")] for name in clinical
+        }
+        return self.frame.assign(**own, image=self.images)
+
+    def relabel(self, mapping: Mapping[Any, Any]) -> "Dataset":
+        """Rename or merge classes, as in ``{"1": "other", "3": "other"}``. None leaves one out."""
+        if self.target is None:
+            raise ValueError("The data has no labels to map.")
+        rows, target = map_labels(self.target, mapping)
+        kept = self[rows]
+        changes = ", ".join(
+            f"{old} to {'nothing' if new is None else new}" for old, new in mapping.items()
+        )
+        notes = (*self.notes, f"Labels mapped: {changes}.")
+        return replace(kept, target=target, frame=kept.frame.assign(label=target), notes=notes)
 
     @property
     def summary(self) -> str:

@@ -61,10 +61,14 @@ def without_visit(name: str) -> str:
     return _VISIT.sub("", name)
 
 
+def without_date(patient: str) -> str:
+    """Take the date out of the name of a TCGA scan, such as ``TCGA_CS_4941_19960909``."""
+    return re.sub(r"^(TCGA_[A-Z0-9]{2}_[A-Z0-9]{4})_[0-9]{8}$", r"\1", patient)
+
+
 def same_person(patient: str) -> str:
     """Give what the ids of one person's repeat scans share: ``MR0402B`` becomes ``MR0402``."""
-    undated = re.sub(r"^(TCGA_[A-Z0-9]{2}_[A-Z0-9]{4})_[0-9]{8}$", r"\1", patient)
-    return re.sub(r"(?<=[0-9])[A-Za-z]$", "", without_visit(undated))
+    return re.sub(r"(?<=[0-9])[A-Za-z]$", "", without_visit(without_date(patient)))
 
 
 def looks_like_patient(folder: str) -> bool:

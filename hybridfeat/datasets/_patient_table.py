@@ -47,12 +47,13 @@ def add_table(found: Found, request: Request) -> None:
         exam.columns = exam.columns | cells[rows[match.id]] | {"patient": patient}
     found.patients_from = f"the column {column} of {name}"
     found.tables += [] if isinstance(request.table, pd.DataFrame) else [absolute(request.table)]
-    if without_row and request.columns and not request.label:
+    is_for_model = bool(request.columns) and not request.label
+    if without_row and is_for_model:
         lacking = first_few(list(dict.fromkeys(exam.name for exam in without_row)))
         raise ValueError(f"{name} has no row for {lacking}. Add one; unknown cells may be empty.")
     found.leave_out_exams(f"scans with no row in {name}", without_row)
     unused = [one for one in dict.fromkeys(text[column]) if one and one not in rows]
-    found.leave_out(f"rows of {name} with no scan", unused, warn=False)
+    found.leave_out(f"rows of {name} with no scan", [] if is_for_model else unused, warn=False)
 
 
 def label_by_column(found: Found, label: str) -> str:

@@ -187,7 +187,7 @@ def _draw_scan(
 
 
 def write_phantoms(folder: Path, slices: Dataset) -> None:
-    """Write the demo's files: ``phantoms/``, ``volume.nii.gz`` and the whole scans ``scans/``."""
+    """Write the demo's files: ``phantoms/``, ``volume.nii.gz``, ``scans/`` and ``cohort/``."""
     import nibabel
 
     table = slices.frame[["label", "patient"]].assign(path="", mask="")
@@ -200,8 +200,12 @@ def write_phantoms(folder: Path, slices: Dataset) -> None:
     voxels = np.stack([image.source for image in make_phantoms(2, random_state=1).images]).T
     files = {"volume": nibabel.Nifti1Image(voxels, np.diag([-1, -1, 1, 1]))}
     whole = make_phantoms(8, n_slices=12, size=96, modality=["flair", "t2", "t1c"], random_state=2)
-    for scan in dict.fromkeys(image.scan for image in whole.images):
-        stem = f"scans/{scan.patient}/{scan.patient}"
+    cohort = make_phantoms(12, n_slices=8, size=48, unit="scan", random_state=3)
+    clinical = cohort.frame[["patient", "label", "age", "sex", "site"]]
+    write_csv(clinical.rename(columns={"label": "grade"}), folder / "cohort" / "clinical.csv")
+    scans = [("scans", scan) for scan in dict.fromkeys(image.scan for image in whole.images)]
+    for parent, scan in [*scans, *(("cohort", scan) for scan in cohort.images)]:
+        stem = f"{parent}/{scan.patient}/{scan.patient}"
         files |= {f"{stem}_{name}": scan.to_nifti(name) for name in scan.sequences}
         files[f"{stem}_seg"] = nibabel.Nifti1Image(np.uint8(scan.mask), scan.grid.affine)
     for name, volume in files.items():

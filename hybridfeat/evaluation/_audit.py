@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ..datasets import split_of
 from ..folds import encode, groups_per_class, join, stratified_folds
-from ..io import Slice, form_of, printable
+from ..io import Scan, Slice, as_picture, form_of, printable
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
 
@@ -21,7 +21,7 @@ class Findings:
 
     def __init__(
         self,
-        images: Sequence[Slice],
+        images: Sequence[Slice | Scan],
         y: np.ndarray | None,
         groups: np.ndarray | None,
         splits: pd.DataFrame | None,
@@ -31,10 +31,11 @@ class Findings:
             {"copy": copies, "label": "(none)" if y is None else y, "patient": groups}
         )
         frame["path"] = [printable(image.path) for image in images]
-        frame["slice"] = pd.array([image.index for image in images], "Int64")
+        frame["slice"] = pd.array([getattr(image, "index", None) for image in images], "Int64")
         frame = frame if splits is None else frame.join(splits)
         self._frame, self._patients = frame, groups is not None
-        columns = {"images": ("copy", "size"), "distinct": ("copy", "nunique")}
+        self._rows = "scans" if isinstance(images[0], Scan) else "images"
+        columns = {self._rows: ("copy", "size"), "distinct": ("copy", "nunique")}
         columns |= {"patients": ("patient", "nunique")} if self._patients else {}
         self.counts = frame.groupby("label").agg(**columns).rename_axis(None)
         self.copies = frame[frame.duplicated("copy", keep=False)].sort_values("copy", kind="stable")
@@ -50,7 +51,12 @@ class Findings:
             if self._patients
             else "with no patient ids"
         )
-        return f"{len(self._frame):,} images {who}."
+        return f"{len(self._frame):,} {self._rows} {who}."
+
+    @property
+    def has_shortcut(self) -> bool:
+        """Whether size and format alone tell the classes apart, well above chance."""
+        return self.shortcut is not None and self.shortcut > 1 / len(self.counts) + 0.1
 
     @property
     def findings(self) -> list[str]:
@@ -80,11 +86,7 @@ class Findings:
             lines.append(f"The given splits share no {'patient and no ' * self._patients}copy.")
         if self.shortcut is not None:
             chance = 1 / len(self.counts)
-            warning = (
-                " A model can score by the source of its images."
-                if self.shortcut > chance + 0.1
-                else ""
-            )
+            warning = " A model can score by the source of its images." * self.has_shortcut
             lines.append(
                 f"Image size and format alone predict the label with a balanced accuracy of "
                 f"{self.shortcut:.1%}; chance is {chance:.1%}.{warning}"
@@ -116,11 +118,13 @@ def _leaks(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["split", "against", "images", "with_copy", "with_patient"])
 
 
-def _shortcut(images: Sequence[Slice], y: np.ndarray, units: np.ndarray) -> float | None:
+def _shortcut(images: Sequence[Slice | Scan], y: np.ndarray, units: np.ndarray) -> float | None:
     sizes = groups_per_class(y, units)
     if len(sizes) < 2 or sizes.min() < 2:
         return None
-    forms = pd.DataFrame(form_of(images), columns=["height", "width", "format"])
+    forms = pd.DataFrame(
+        form_of(list(map(as_picture, images))), columns=["height", "width", "format"]
+    )
     table = pd.get_dummies(forms.assign(aspect=forms["height"] / forms["width"]))
     tree = DecisionTreeClassifier(max_depth=6, class_weight="balanced", random_state=0)
     predicted = cross_val_predict(tree, table, y, cv=stratified_folds(y, units, 5, 0))

@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..engine import BatchFunction, Extractor, ImageEstimator, Runtime
-from ..io import Slice, as_slices
+from ..io import Slice, as_picture, as_rows
 from ._candidates import find_candidates
 from ._detail import SIDE
 from ._keypoints import find_keypoints
@@ -39,10 +39,11 @@ def find_duplicates(
 
     A copy may be re-encoded, resized, rescaled in intensity, flipped, turned, and shifted or
     cropped by up to 15%, all at once. Blank and nearly blank images are copies of nothing. Time
-    and memory grow about in step with the number of images.
+    and memory grow about in step with the number of images. Whole scans are compared by their
+    middle slices.
     """
     engine = ImageEstimator(device="cpu", cache=cache, verbose=verbose)
-    slices = [image.by_sequence()[0] for image in as_slices(X)]
+    slices = [image.by_sequence()[0] for image in map(as_picture, as_rows(X))]
     (thumbnails,) = engine._extract(slices, [engine._job(_Thumbnails())])
     small = torch.from_numpy(thumbnails)
     pairs, maps = find_candidates(*find_keypoints(small))

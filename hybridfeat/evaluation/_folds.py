@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..engine import active_client, sharing_features
+from ..classifiers import SensitivityClassifier
+from ..engine import active_client, fitted_parts, sharing_features
 from ..folds import Split, fit_grouped
 from ..io import Slice
 from ..prediction import locate, outlines_lesions, predict_scores
@@ -50,24 +51,38 @@ def _without_masks(X: Any) -> Any:
     return X.map(strip) if isinstance(X, pd.Series) else np.frompyfunc(strip, 1, 1)(X)
 
 
+def held_out_input(study: Study, rows: np.ndarray) -> Any:
+    """Give some rows as a model gets them in a test: slices without masks, or scans as they are."""
+    X = _safe_indexing(study.X, rows)
+    return X if study.has_scans else _without_masks(X)
+
+
 def predict_rows(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
-    """Predict some rows. The model does not get their masks."""
-    X = _without_masks(_safe_indexing(study.X, rows))
-    return predict_scores(model, X, classes).set_axis(rows)
+    """Give the predictions for some rows, indexed by their places."""
+    table = predict_scores(model, held_out_input(study, rows), classes).set_axis(rows)
+    if chooser := sensitivity_part(model):
+        table["threshold"] = chooser.threshold_
+    return table
+
+
+def sensitivity_part(model: Any) -> SensitivityClassifier | None:
+    """Give the part of a model, fitted or not, that sets its threshold for a sensitivity."""
+    parts = fitted_parts(model)
+    return next((part for part in parts if isinstance(part, SensitivityClassifier)), None)
 
 
 def dice_by_patient(models: list[Any], study: Study, tested: pd.DataFrame) -> pd.Series | None:
     """Give the overlap of each patient's held-out outline with the masks, over all their slices.
 
-    ``tested`` has the columns fold and group. A patient with no drawn lesion has no Dice.
+    ``tested`` has the columns model and group. A patient with no drawn lesion has no Dice.
     """
-    if study.images is None or not all(map(outlines_lesions, models)):
+    if study.images is None or study.has_scans or not all(map(outlines_lesions, models)):
         return None
     images = study.images
     masked = tested[np.array([images[row].mask_source is not None for row in tested.index], bool)]
     counts = []
-    for (patient, fold), part in masked.groupby(["group", "fold"]):
-        maps = locate(models[fold], _without_masks(_safe_indexing(study.X, part.index.to_numpy())))
+    for (patient, model), part in masked.groupby(["group", "model"]):
+        maps = locate(models[model], held_out_input(study, part.index.to_numpy()))
         for row, heat in zip(part.index, maps, strict=True):
             drawn, found = np.asarray(images[row].mask), heat > 0.5
             counts.append((patient, (drawn & found).sum(), drawn.sum(), found.sum()))

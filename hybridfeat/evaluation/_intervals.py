@@ -1,12 +1,13 @@
 """95% intervals by resampling patients."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ._metrics import Outcomes, headline
+from ._metrics import Outcomes, class_aucs, headline
 
 RESAMPLES = 2000
 _TAIL = 0.025
@@ -15,7 +16,7 @@ _FEWEST_PATIENTS = 5  # Resampling fewer shows too little of how patients differ
 Statistic = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
-def _bootstrap(statistic: Statistic, o: Outcomes, seed: int) -> pd.DataFrame:
+def bootstrap(statistic: Statistic, o: Outcomes, seed: int) -> pd.DataFrame:
     """Give the columns value, low and high, by the expanded percentile method (Hesterberg, 2015).
 
     Plain percentiles are too narrow for few patients; these are widened as Student's t is.
@@ -41,16 +42,29 @@ def _bootstrap(statistic: Statistic, o: Outcomes, seed: int) -> pd.DataFrame:
 
 def metric_table(o: Outcomes, seed: int) -> pd.DataFrame:
     """Give the headline metrics with their intervals."""
-    table = _bootstrap(lambda weights: headline(o, weights), o, seed)
-    # With few patients, or with no error to resample, the bootstrap claims too much. The exact
-    # binomial interval, with each patient as one observation, stands in.
+    table = bootstrap(lambda weights: headline(o, weights), o, seed)
     for name in table.index.difference(["brier", "calibration_error"]):
-        value, low, high = table.loc[name]
-        count = _patients_behind(name, o)
-        if count < _FEWEST_PATIENTS or (value in (0, 1) and low == high):
-            exact = _binomial_interval(value, count)
-            table.loc[name, ["low", "high"]] = np.fmin(low, exact[0]), np.fmax(high, exact[1])
+        _widen(table, name, _patients_behind(name, o))
     return table
+
+
+def class_auc_table(o: Outcomes, seed: int) -> pd.DataFrame:
+    """Give each class's AUC against the rest with its interval, under the class's number."""
+    table = bootstrap(lambda weights: class_aucs(o, weights), o, seed)
+    for number in table.index:
+        _widen(table, number, _patients_behind("auc", replace(o, positive=number)))
+    return table
+
+
+def _widen(table: pd.DataFrame, row: str | int, count: int) -> None:
+    """With few patients, or with no error to resample, the bootstrap claims too much.
+
+    The exact binomial interval, with each of ``count`` patients as one observation, stands in.
+    """
+    value, low, high = table.loc[row]
+    if count < _FEWEST_PATIENTS or (value in (0, 1) and low == high):
+        exact = _binomial_interval(value, count)
+        table.loc[row, ["low", "high"]] = np.fmin(low, exact[0]), np.fmax(high, exact[1])
 
 
 def _binomial_interval(share: float, count: int) -> tuple[float, float]:
@@ -78,4 +92,4 @@ def difference_table(first: Outcomes, second: Outcomes, seed: int) -> pd.DataFra
         a, b = headline(first, weights), headline(second, weights)
         return {name: a[name] - b[name] for name in a if name in b}
 
-    return _bootstrap(difference, first, seed)
+    return bootstrap(difference, first, seed)

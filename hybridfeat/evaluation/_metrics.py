@@ -5,6 +5,7 @@ and the counts of a resampling give their bootstrap distribution.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ class Outcomes:
     units: np.ndarray  # the patient of each image, numbered from 0
     n_classes: int
     positive: int | None  # with two classes, the one that the rates describe
+    repeats: np.ndarray | None = None  # With repeated folds, this is the repeat of each row.
 
     def __getitem__(self, rows: np.ndarray) -> "Outcomes":
         return Outcomes(
@@ -35,7 +37,14 @@ class Outcomes:
             np.unique(self.units[rows], return_inverse=True)[1],
             self.n_classes,
             self.positive,
+            None if self.repeats is None else self.repeats[rows],
         )
+
+    def each_repeat(self) -> list["Outcomes"]:
+        """Give the outcomes of each repeat. All repeats test the same images."""
+        if self.repeats is None or not len(self.repeats):
+            return [self]
+        return [self[self.repeats == repeat] for repeat in np.unique(self.repeats)]
 
     @property
     def n_units(self) -> int:
@@ -91,13 +100,16 @@ def _auc(o: Outcomes, weights: np.ndarray, scores: np.ndarray, members: np.ndarr
     return _ratio((ins * (outs.cumsum(1) - outs / 2)).sum(1), ins.sum(1) * outs.sum(1))
 
 
+def _aucs(o: Outcomes, weights: np.ndarray) -> np.ndarray:
+    assert o.scores is not None
+    return np.stack([_auc(o, weights, o.scores[:, c], o.true == c) for c in range(o.n_classes)], 1)
+
+
 def _by_class(o: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
     counts = _counts(o.confusion(weights))
     table = counts | _rates(**counts)
     if o.scores is not None:
-        table["auc"] = np.stack(
-            [_auc(o, weights, o.scores[:, c], o.true == c) for c in range(o.n_classes)], 1
-        )
+        table["auc"] = _aucs(o, weights)
     return table
 
 
@@ -107,6 +119,25 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def headline(o: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Give the main metrics: of the positive class, or macro means over the classes present."""
+    return _mean_of_repeats([_headline(part, weights) for part in o.each_repeat()])
+
+
+def class_aucs(o: Outcomes, weights: np.ndarray) -> dict[Any, np.ndarray]:
+    """Give the AUC of each class against the rest, under the class's number."""
+    return _mean_of_repeats([dict(enumerate(_aucs(part, weights).T)) for part in o.each_repeat()])
+
+
+def pooled_auc(o: Outcomes, weights: np.ndarray) -> np.ndarray:
+    """Give the headline AUC of all repeats' rows taken together."""
+    aucs = _aucs(o, weights)
+    return _mean(aucs, ~np.isnan(aucs)) if o.positive is None else aucs[:, o.positive]
+
+
+def _mean_of_repeats(repeats: list[dict[Any, np.ndarray]]) -> dict[Any, np.ndarray]:
+    return {name: np.mean([one[name] for one in repeats], axis=0) for name in repeats[0]}
+
+
+def _headline(o: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
     table = _by_class(o, weights)
     support = table["tp"] + table["fn"]
     total = support.sum(1)
@@ -144,6 +175,11 @@ def confidence_bins(o: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def class_table(o: Outcomes, classes: np.ndarray) -> pd.DataFrame:
     """Give counts and rates of each class against the rest, then their three means."""
+    first, *others = (_class_table(part, classes) for part in o.each_repeat())
+    return sum(others, first).astype(float) / (1 + len(others)) if others else first
+
+
+def _class_table(o: Outcomes, classes: np.ndarray) -> pd.DataFrame:
     table = _by_class(o, o.once())
     support = table["tp"] + table["fn"]
     sums = {name: table[name].sum(1) for name in ("tp", "fn", "tn", "fp")}

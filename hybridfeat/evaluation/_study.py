@@ -1,27 +1,20 @@
 """The data of an evaluation, and its division into folds."""
 
-import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _num_samples
 
-from ..datasets import means_normal, means_tumor
+from ..datasets import means_normal
 from ..folds import (
-    Split,
     check_labels,
     encode,
-    groups_per_class,
     join,
     people,
-    stratified_folds,
-    takes_groups,
 )
-from ..io import GuessedPatient, Slice, images_in, object_array, patients_of
+from ..io import GuessedPatient, Scan, images_in, object_array, patients_of
 from ._duplicates import find_duplicates
 
 _WIDE = 16  # in a table of this many columns, equal rows are copies and not coincidences
@@ -34,11 +27,28 @@ class Study:
     X: Any
     y: np.ndarray
     groups: np.ndarray | None
-    images: list[Slice] | None
+    images: list[Any] | None  # These are slices or whole scans.
     copies: np.ndarray
     units: np.ndarray
     patient_wise: bool
     notes: list[str] = field(default_factory=list)
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)  # This tells about the patients.
+    by: tuple[str, ...] = ()  # These columns of the frame divide the rows into subgroups.
+
+    @property
+    def has_scans(self) -> bool:
+        return self.images is not None and isinstance(self.images[0], Scan)
+
+    @property
+    def unit(self) -> str:
+        """What one row is: a "patient", a "scan", a "slice", or just a "row" of numbers."""
+        is_slice = self.images is not None and not self.has_scans
+        if self.patient_wise and not is_slice and self._has_one_row_each():
+            return "patient"
+        return "scan" if self.has_scans else "slice" if is_slice else "row"
+
+    def _has_one_row_each(self) -> bool:
+        return self.groups is not None and pd.Index(self.groups).is_unique
 
     @classmethod
     def of(
@@ -57,6 +67,8 @@ class Study:
         units = copies if persons is None else join(persons, copies)
         are_guessed = known is not None and np.array_equal(groups, known) and _has_guesses(images)
         study = cls(X, y, groups, images, copies, units, groups is not None and not are_guessed)
+        if isinstance(X, pd.DataFrame):
+            study.frame = X.reset_index(drop=True)
         study._describe(patients, persons)
         return study
 
@@ -82,7 +94,8 @@ class Study:
                     f"{merged} patients share an image with another, and are grouped with them."
                 )
             normal = np.isin(self.y, [label for label in np.unique(self.y) if means_normal(label)])
-            if mixed := len(set(patients[normal]) & set(patients[~normal])):
+            mixed = len(set(patients[normal]) & set(patients[~normal]))
+            if mixed and not self.has_scans:
                 self.notes.append(
                     f'For {mixed} patients, "{self.y[normal][0]}" means the tumour-free slices of '
                     "someone with a tumour. The figures show how well slices with tumour are "
@@ -93,51 +106,8 @@ class Study:
                 f"{extra} images are copies of others. Each is grouped with its original."
             )
 
-    def splits(self, cv: Any, seed: int) -> list[Split]:
-        """Make folds from a count, or check the user's."""
-        if len(classes := np.unique(self.y)) < 2:
-            raise ValueError(
-                f"All images have the label {classes.tolist()[0]!r}; two classes are needed."
-            )
-        if isinstance(cv, Integral):
-            return self._own_splits(int(cv), seed)
-        if hasattr(cv, "get_n_splits"):
-            cv = cv.split(self.X, self.y, self.units if takes_groups(cv, "split") else None)
-        elif not isinstance(cv, Iterable) or isinstance(cv, str):
-            raise ValueError(
-                f"cv={cv!r} must be a count, a splitter or a list of (train, test) pairs."
-            )
-        rows = np.arange(len(self.y))
-        splits = [
-            (rows[np.asarray(train)], rows[np.asarray(test)]) if len(train) and len(test) else None
-            for train, test in cv
-        ]
-        if not splits or None in splits:
-            raise ValueError(
-                "cv must give at least one split, each with rows to train and to test."
-            )
-        return [split for split in splits if split]
 
-    def _own_splits(self, count: int, seed: int) -> list[Split]:
-        if count < 2:
-            raise ValueError(f"cv={count} must be at least 2.")
-        sizes = groups_per_class(self.y, self.units)
-        unit = "distinct image" if self.groups is None else "patient"
-        if sizes.min() < 2:
-            raise ValueError(
-                f'The class "{sizes.idxmin()}" has one {unit} (copies count as one), so it cannot '
-                "be both learned and tested. Add data, or leave the class out."
-            )
-        splits = stratified_folds(self.y, self.units, count, seed)
-        if len(splits) < count:
-            note = f"Used {len(splits)} folds, not {count}: "
-            note += f'the class "{sizes.idxmin()}" has {sizes.min()} {unit}s.'
-            self.notes.append(note)
-            warnings.warn(note, stacklevel=4)
-        return splits
-
-
-def _has_guesses(images: list[Slice] | None) -> bool:
+def _has_guesses(images: list[Any] | None) -> bool:
     return any(not s.patient or isinstance(s.patient, GuessedPatient) for s in images or ())
 
 
@@ -147,15 +117,3 @@ def _equal_rows(X: Any) -> np.ndarray:
         return alone
     rows = pd.util.hash_pandas_object(pd.DataFrame(table), index=False)
     return pd.factorize(rows)[0]
-
-
-def positive_class(classes: np.ndarray, chosen: Any) -> int | None:
-    """Give the number of the positive class among two: the chosen one, or else the tumour one."""
-    labels = classes.tolist()
-    if chosen is not None:
-        if len(labels) != 2 or chosen not in labels:
-            raise ValueError(f"pos_label={chosen!r} must be one of two classes; they are {labels}.")
-        return labels.index(chosen)
-    if len(labels) != 2:
-        return None
-    return max((1, 0), key=lambda i: (not means_normal(labels[i]), means_tumor(labels[i])))

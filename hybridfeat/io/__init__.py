@@ -17,6 +17,7 @@ from ._form import form_of
 from ._grid import PLANES, Grid, check_plane, sections
 from ._head import cut, head_region
 from ._images import (
+    as_picture,
     as_rows,
     as_slices,
     images_in,

@@ -87,6 +87,11 @@ def as_rows(X: Any) -> list[Any]:
     return rows
 
 
+def as_picture(image: Slice | Scan) -> Slice:
+    """Give a slice itself, or the middle slice of a scan."""
+    return image.middle_slice() if isinstance(image, Scan) else image
+
+
 def _as_row(item: Any, number: int) -> Slice | Scan:
     if isinstance(item, Slice | Scan):
         return item

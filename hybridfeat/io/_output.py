@@ -72,13 +72,19 @@ def write_text(text: str, path: PathLike) -> None:
         temporary.write_text(printable(text), encoding="utf-8")
 
 
-def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
-    """Write a table, with an apostrophe before text that a spreadsheet would run as a formula."""
+def write_csv(table: "pd.DataFrame", path: PathLike, *, for_excel: bool = False) -> None:
+    """Write a table, with an apostrophe before text that a spreadsheet would run as a formula.
+
+    ``for_excel`` begins the file with the mark by which Excel knows UTF-8, if it needs one.
+    """
     safe = table.copy(deep=False)
-    for column in table.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = table[column].map(_as_text)
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biufc":
+            safe.isetitem(place, table.iloc[:, place].map(_as_text))
+    safe = safe.rename(columns=_as_text)
+    needs_mark = for_excel and not safe.to_csv().isascii()
     with replacing(path) as temporary:
-        safe.rename(columns=_as_text).to_csv(temporary, index=False)
+        safe.to_csv(temporary, index=False, encoding="utf-8-sig" if needs_mark else "utf-8")
 
 
 def _as_text(value: Any) -> Any:

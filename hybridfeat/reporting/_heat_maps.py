@@ -10,7 +10,7 @@ from PIL import Image
 
 from ..engine import resize
 from ..io import PathLike, Slice, replacing, rows_by_scan, stem_of
-from ..prediction import heat_maps, maps_to_nifti
+from ..prediction import heat_maps, locate, maps_to_nifti, takes_scans
 
 _ORANGE = np.array([1, 0.35, 0], np.float32)
 
@@ -28,11 +28,18 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (((1 - tint) * pixels)[..., None] + tint[..., None] * _ORANGE).clip(0, 1)
 
 
-def write_heat_maps(model: Any, images: Sequence[Slice], folder: PathLike) -> None:
+def write_heat_maps(model: Any, images: Sequence[Any], folder: PathLike) -> None:
     """Write ``<row>_<name>[_<slice>].png`` for each image, and ``<row>_<name>.nii.gz`` per scan.
 
-    A scan's row is that of its first slice.
+    A scan's row is that of its first slice. A scan model's whole scans get only the volume.
     """
+    if takes_scans(model):
+        for row, scan in enumerate(images):
+            with replacing(
+                Path(folder, f"{_name(row, scan.patient or scan.path)}.nii.gz")
+            ) as temporary:
+                locate(model, scan).to_filename(temporary)
+        return
     for scan, rows in rows_by_scan(images).items():
         own, kept = [images[row] for row in rows], []
         for row, image, heat in zip(rows, own, heat_maps(model, own), strict=True):

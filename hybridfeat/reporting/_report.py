@@ -1,54 +1,124 @@
-"""The HTML report."""
+"""The HTML report, and the files for a paper."""
 
-import base64
-import io
-from collections.abc import Callable
+import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 import sklearn
-from matplotlib.figure import Figure
-from PIL import Image
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
-from ..evaluation import Scores, confidence_bins
-from ..prediction import can_locate, locate
-from . import _plots as plots
-from ._heat_maps import first_sequence, overlay
-from ._text import plain
+from . import _answer, _figures, _gallery, _latex, _tables
+from ._figures import Drawing
+from ._methods import methods
+from ._tables import Table
 
-_GALLERY = 12
 _templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+_templates.filters["svg"] = lambda drawing: _gallery.embedded("svg+xml", drawing.svg.encode())
 
 
-def render_summary(title: str, tables: list[pd.DataFrame], notes: list[str]) -> str:
-    return _templates.get_template("summary.html").render(title=title, tables=tables, notes=notes)
+def render_summary(paragraphs: list[str], tables: dict[str, pd.DataFrame], notes: list[str]) -> str:
+    template = _templates.get_template("summary.html")
+    return template.render(paragraphs=paragraphs, tables=tables, notes=notes)
 
 
-def render_report(evaluations: dict[str, Any], tables: list[pd.DataFrame]) -> str:
-    first = next(iter(evaluations.values()))
-    sections = [
-        {
-            "name": name,
-            "evaluation": e,
-            "plots": _plots(e) if e.is_scored.any() else [],
-            "errors": _errors(e),
-            "heat_maps": _heat_maps(e),
-            "estimator": _describe(e.estimator),
+@dataclass
+class Section:
+    """What the report shows of one model."""
+
+    name: str
+    evaluation: Any
+    importance_figures: list[Drawing]
+    importance_tables: list[Table]
+    figures: list[Drawing]
+    tables: list[Table]
+    folds: list[Table]
+
+
+class Report:
+    """The text, tables and figures of an evaluation or a comparison, each made once."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+        self.leading = _tables.leading_models(result)
+        self.first = next(iter(self.leading.values()))
+        self.answer, self.notes = _answer.answer(result), _answer.notes(result)
+        self.caveats = _answer.general_caveats(self.first)
+        if self.first.audit and self.first.audit.has_shortcut:
+            self.caveats.insert(0, self.first.audit.findings[-1])
+        self.tables = _tables.main_tables(result) + _tables.repeats(result)
+        self.cohort = _tables.cohort(result)
+        self.figures = _figures.overview(result)
+        self.methods, self.references = methods(result)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        is_compared = len(_tables.models_of(self.result)) > 1
+        return [
+            Section(
+                name if len(self.leading) > 1 else "",
+                e,
+                _figures.importance(e),
+                _tables.importance(e),
+                _figures.details(e, with_roc=is_compared),
+                _tables.details(e),
+                _tables.folds(e),
+            )
+            for name, e in self.leading.items()
+            if e.is_scored.any()
+        ]
+
+    def html(self) -> str:
+        """Give one page that needs no other file."""
+        return _templates.get_template("report.html").render(
+            report=self,
+            first=self.first,
+            question=_answer.question(self.first),
+            summary=_answer.summary(self.first),
+            gallery=_gallery,
+            estimators=[_describe(e.estimator) for e in self.leading.values()],
+        )
+
+    def paper_files(self) -> dict[str, str | pd.DataFrame]:
+        """Give each file's content by its path: the methods, the tables and the figures."""
+        tables, figures = [self.cohort, *self.tables], list(self.figures)
+        for number, section in enumerate(self.sections, 1):
+            # The number keeps apart two names that differ only in what a file's name cannot hold.
+            word = re.sub("[^A-Za-z0-9]+", "-", section.name)[:40]
+            prefix, owner = (f"{number}-{word}_", f"{section.name}: ") if section.name else ("", "")
+            tables += [
+                Table(prefix + table.name, owner + table.title, table.frame)
+                for table in section.importance_tables + section.tables
+            ]
+            figures += [
+                figure._replace(name=prefix + figure.name)
+                for figure in section.importance_figures + section.figures
+            ]
+        text = {
+            "Results": [" ".join(self.answer)],
+            "Caveats": [" ".join(self.notes + self.caveats)],
+            "Methods": [self.methods],
+            "References": self.references,
         }
-        for name, e in evaluations.items()
-    ]
-    return _templates.get_template("report.html").render(
-        title=first.summary,
-        tables=tables,
-        notes=first.notes,
-        first=first,
-        sections=sections,
-        plain=plain,
-    )
+        return {
+            "methods.txt": "\n\n".join([self.methods, "\n".join(self.references)]) + "\n",
+            "summary.tex": _latex.document(text, tables),
+            **{f"tables/{table.name}.csv": _with_row_names(table.frame) for table in tables},
+            **{f"tables/{table.name}.tex": _latex.table_float(table) for table in tables},
+            **{f"figures/{figure.name}.svg": figure.svg for figure in figures},
+        }
+
+
+def _with_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet would take a signed difference for a formula, so its signs are rewritten."""
+    frame = frame.map(lambda cell: _unsigned(cell) if re.match(r"[-+][0-9]", str(cell)) else cell)
+    return frame.reset_index(names=frame.index.name or " ", allow_duplicates=True)
+
+
+def _unsigned(difference: str) -> str:
+    return difference.replace("+", "").replace("-", "\N{MINUS SIGN}")
 
 
 def _describe(model: Any) -> str:
@@ -58,68 +128,3 @@ def _describe(model: Any) -> str:
             if isinstance(model, sklearn.base.BaseEstimator)
             else repr(model)
         )
-
-
-def _embedded(kind: str, save: Callable[[io.BytesIO], Any]) -> str:
-    save(content := io.BytesIO())
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def _plots(e: Scores) -> list[tuple[str, str]]:
-    o = e.outcomes
-    wanted: dict[Callable[..., Any], Any] = {
-        plots.plot_confusion: True,
-        plots.plot_roc: o.scores is not None and len(set(o.true)) > 1,
-        plots.plot_calibration: o.are_probabilities,
-        plots.plot_sigma: plots.sigma_curves(e),
-        plots.plot_pca_variance: plots.estimators_with(e, "widths_"),
-        plots.plot_history: plots.estimators_with(e, "history_"),
-    }
-    return [_draw(plot, e) for plot, possible in wanted.items() if possible]
-
-
-def _draw(plot: Callable[..., Any], e: Scores) -> tuple[str, str]:
-    figure = Figure((4, 3.5), 150, layout="constrained")
-    title = plot(e, ax=figure.add_subplot()).get_title()
-    return title, _embedded("png", lambda file: figure.savefig(file, format="png"))
-
-
-def _picture(pixels: np.ndarray) -> str:
-    picture = Image.fromarray((255 * pixels).astype(np.uint8))
-    picture.thumbnail((256, 256))
-    return _embedded("jpeg", lambda file: picture.save(file, "JPEG", quality=85))
-
-
-def _scored(e: Scores) -> pd.DataFrame:
-    table = e.predictions[e.is_scored]
-    confidence = confidence_bins(e.outcomes)[0] if e.outcomes.are_probabilities else np.nan
-    return table.assign(confidence=confidence, row=table.index)
-
-
-def _errors(e: Scores) -> list[dict[str, Any]]:
-    """The most confident errors, one per patient."""
-    table = _scored(e).query("true != predicted")
-    table = table.sort_values("confidence", ascending=False, kind="stable")
-    return _cards(e, table.drop_duplicates("group"), heat=False)
-
-
-def _heat_maps(e: Scores) -> list[dict[str, Any]]:
-    """Held-out images drawn at random, the classes in turn, if the model can locate."""
-    if not e.study.images or not can_locate(e.models[0]):
-        return []
-    table = _scored(e).sample(frac=1, random_state=0).drop_duplicates(["group", "true"])
-    return _cards(e, table.iloc[table.groupby("true").cumcount().argsort(kind="stable")], heat=True)
-
-
-def _cards(e: Scores, table: pd.DataFrame, heat: bool) -> list[dict[str, Any]]:
-    cards = table.head(_GALLERY).to_dict("records")
-    for card in cards:
-        image = e.study.images[card["row"]] if e.study.images else None
-        card["name"] = image.name if image and image.path else f"row {card['row']}"
-        if image:
-            pixels, model = first_sequence(image), e.models[card["fold"]]
-            if heat and can_locate(model):
-                X = _safe_indexing(e.study.X, [card["row"]])
-                pixels = overlay(pixels, locate(model, X)[0])
-            card["picture"] = _picture(pixels)
-    return cards

@@ -10,8 +10,12 @@ import pandas as pd
 from ..engine import library_versions
 from ..evaluation import Findings, PairedScores, Scores
 from ..io import PathLike, write_csv, write_text
-from ._report import render_report, render_summary
-from ._text import page, with_intervals
+from . import _answer
+from ._folder import write_paper
+from ._methods import methods
+from ._report import Report, render_summary
+from ._tables import leading_models, main_tables
+from ._text import page
 
 
 class Audit(Findings):
@@ -34,10 +38,10 @@ class Audit(Findings):
     """
 
     def __repr__(self) -> str:
-        return page(self.summary, [self.counts], self.findings)
+        return page([self.summary], {"": self.counts}, self.findings)
 
     def _repr_html_(self) -> str:
-        return render_summary(self.summary, [self.counts], self.findings)
+        return render_summary([self.summary], {"": self.counts}, self.findings)
 
 
 class _Result:
@@ -45,46 +49,60 @@ class _Result:
 
     evaluations: dict[str, Any]
 
+    @property
+    def _shown(self) -> Any:
+        """An evaluation that has baselines is shown beside them."""
+        return getattr(self, "comparison", None) or self
+
     def tables(self) -> list[pd.DataFrame]:
         """Give the main figures as text, with 95% intervals in brackets."""
-        raise NotImplementedError
+        return [table.frame for table in main_tables(self._shown)]
+
+    @property
+    def answer(self) -> str:
+        """What the study found, in plain sentences."""
+        return " ".join(_answer.answer(self._shown))
+
+    @property
+    def methods(self) -> str:
+        """A methods paragraph from the settings that ran, with versions, and its references."""
+        paragraph, references = methods(self._shown)
+        return "\n".join([paragraph, "", *references])
 
     def to_dict(self) -> dict[str, Any]:
         """Give the figures, notes, settings and versions in plain types."""
         raise NotImplementedError
 
-    def _dice_tables(self) -> list[pd.DataFrame]:
-        rows = {
-            name or "Dice": [len(dice), *(f"{v:.2f}" for v in dice.agg(["mean", "median", "min"]))]
-            for name, evaluation in self.evaluations.items()
-            if (dice := evaluation.dice) is not None
-        }
-        columns = ["patients", "mean Dice", "median", "lowest"]
-        return [pd.DataFrame.from_dict(rows, "index", columns=columns)] if rows else []
-
-    @property
-    def _first(self) -> "Evaluation":
-        return next(iter(self.evaluations.values()))
+    def _summary(self) -> tuple[list[str], dict[str, pd.DataFrame], list[str]]:
+        first = next(iter(leading_models(self._shown).values()))
+        tables = {table.title: table.frame for table in main_tables(self._shown)}
+        return [self.answer, first.summary], tables, _answer.notes(self._shown)
 
     def __repr__(self) -> str:
-        return page(self._first.summary, self.tables(), self._first.notes)
+        return page(*self._summary())
 
     def _repr_html_(self) -> str:
-        return render_summary(self._first.summary, self.tables(), self._first.notes)
+        return render_summary(*self._summary())
 
     def to_html(self, path: PathLike) -> None:
         """Write the report: one page that needs no other file."""
-        write_text(render_report(self.evaluations, self.tables()), path)
+        write_text(Report(self._shown).html(), path)
 
     def write(self, folder: PathLike) -> None:
-        """Write ``report.html``, ``metrics.json`` and ``predictions.csv`` into a folder."""
+        """Write ``report.html``, ``metrics.json``, ``predictions.csv`` and ``paper/`` in a folder.
+
+        ``paper/`` has the methods, each table as CSV and LaTeX, and each figure as SVG.
+        """
+        shown = self._shown
         tables = [
             e.predictions.assign(**({"model": name} if name else {}))
-            for name, e in self.evaluations.items()
+            for name, e in shown.evaluations.items()
         ]
         write_csv(pd.concat(tables), Path(folder, "predictions.csv"))
-        write_text(json.dumps(self.to_dict(), indent=2, default=str), Path(folder, "metrics.json"))
-        self.to_html(Path(folder, "report.html"))
+        write_text(json.dumps(shown.to_dict(), indent=2, default=str), Path(folder, "metrics.json"))
+        report = Report(shown)
+        write_text(report.html(), Path(folder, "report.html"))
+        write_paper(report.paper_files(), Path(folder, "paper"))
 
 
 class Evaluation(Scores, _Result):
@@ -94,7 +112,12 @@ class Evaluation(Scores, _Result):
     ----------
     predictions : DataFrame
         One row per tested image, indexed by its place in ``X``: true, predicted, fold, group,
-        leaked, ``proba_<class>``, and the path and slice of images from files.
+        leaked, ``proba_<class>``, and the path and slice of images from files. Repeated folds
+        give each image a row for each ``repeat``.
+    unit : str
+        What the figures count: "patient", "scan", "slice", or a "row" of numbers.
+    comparison : Comparison or None
+        For a model with clinical columns: it, those columns alone, and the images alone.
     n_leaked : int
         Test images whose patient or copy was in training. They count in ``as_given`` alone.
     classes : array
@@ -109,6 +132,8 @@ class Evaluation(Scores, _Result):
         What is needed to repeat the run. Entries that are added appear in the report.
     """
 
+    comparison: "Comparison | None" = None
+
     @property
     def evaluations(self) -> dict[str, Any]:  # type: ignore[override]
         return {"": self}
@@ -122,33 +147,21 @@ class Evaluation(Scores, _Result):
     @property
     def summary(self) -> str:
         """What was scored, in a sentence."""
-        scored = self.predictions[self.is_scored]
-        who = (
-            f" of {scored['group'].nunique()} patients"
-            if self.patient_wise
-            else ", not patient-wise"
-        )
-        rates = (
-            "Rates are macro means"
-            if self.pos_label is None
-            else f"Positive class: {self.pos_label}"
-        )
-        unit = "images, with their copies" if self.study.groups is None else "patients"
-        return (
-            f"Scored {len(scored):,} images{who}. Folds: {self.settings['folds']}. {rates}. "
-            f"In brackets: 95% intervals from resampling {unit}."
-        )
+        return _answer.summary(self)
 
-    def tables(self) -> list[pd.DataFrame]:
-        columns = {
-            "without leaks" if self.n_leaked else "per slice": self.metrics,
-            "as given": self.as_given if self.n_leaked else None,
-            "per patient": self.per_patient,
+    @property
+    def score(self) -> dict[str, Any]:
+        """The main figure and what it means, for ``save(model, path, score=...)``."""
+        metric, level = self.chance
+        return {
+            "metric": metric,
+            **_plain(self.metrics)[metric],
+            "chance": level,
+            "beats_chance": self.beats_chance,
+            "folds": self.settings["folds"],
+            "patient_wise": self.patient_wise,
+            "text": _answer.verdict(self),
         }
-        return [
-            with_intervals({title: table for title, table in columns.items() if table is not None}),
-            *self._dice_tables(),
-        ]
 
     @property
     def versions(self) -> dict[str, str]:
@@ -157,17 +170,15 @@ class Evaluation(Scores, _Result):
 
     def to_dict(self) -> dict[str, Any]:
         tables = (
-            "metrics",
-            "as_given",
-            "per_patient",
-            "per_class",
-            "per_fold",
-            "confusion",
-            "dice",
+            "metrics as_given per_patient per_class auc_per_class per_fold per_repeat confusion"
         )
-        facts = ("pos_label", "patient_wise", "n_leaked", "notes", "settings", "versions")
-        return {name: _plain(getattr(self, name)) for name in tables} | {
-            name: getattr(self, name) for name in facts
+        facts = (
+            "unit pos_label patient_wise beats_chance unfamiliar n_leaked notes settings versions"
+        )
+        return {
+            **{name: _plain(getattr(self, name)) for name in [*tables.split(), "dice"]},
+            **{name: _records(getattr(self, name)) for name in ("subgroups", "importance")},
+            **{name: getattr(self, name) for name in facts.split()},
         }
 
 
@@ -182,30 +193,20 @@ class Comparison(PairedScores, _Result):
         The paired differences, model minus baseline, indexed by model, baseline and metric.
     """
 
-    def tables(self) -> list[pd.DataFrame]:
-        tables = [with_intervals({name: e.metrics for name, e in self.evaluations.items()})]
-        if self._first.n_leaked:
-            tables.append(
-                with_intervals(
-                    {f"{name}, as given": e.as_given for name, e in self.evaluations.items()}
-                )
-            )
-        if self.pairs:
-            tables.append(
-                with_intervals(
-                    {f"{a} minus {b}": table for (a, b), table in self.pairs.items()}, "+"
-                )
-            )
-        return tables + self._dice_tables()
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "models": {name: e.to_dict() for name, e in self.evaluations.items()},
-            "differences": [
-                {"model": a, "baseline": b, "metrics": _plain(t)}
-                for (a, b), t in self.pairs.items()
-            ],
+            "differences": _differences(self),
+            "differences_per_patient": self.by_patient and _differences(self.by_patient),
         }
+
+
+def _differences(result: Comparison) -> list[dict[str, Any]]:
+    return [{"model": a, "baseline": b, "metrics": _plain(t)} for (a, b), t in result.pairs.items()]
+
+
+def _records(table: pd.DataFrame | None) -> Any:
+    return None if table is None else json.loads(table.reset_index().to_json(orient="records"))
 
 
 def _plain(table: pd.DataFrame | None) -> Any:

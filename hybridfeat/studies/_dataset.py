@@ -1,18 +1,25 @@
 """Studies of a whole ``Dataset``, with the patients and splits that it brings."""
 
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..datasets import Dataset, split_of
+from ..datasets import Dataset, as_text, check_labels_known, find_column, split_of
 from ..evaluation import Study, find_duplicates
-from ..folds import Split, fit_grouped
+from ..folds import fit_grouped, groups_per_class
+from ..recipes import clinical_columns
 from ..reporting import Audit, Comparison, Evaluation
+from ._clinical import BOTH, check_clinical, with_baselines
 from ._evaluate import compare, evaluate_fitted
+from ._slice_means import for_scans
+
+_FEWEST_PATIENTS = 3  # Then each fold trains on two of a class, and can hold one of those out.
+_FOLDS_FOR_SCANS, _FOLDS_FOR_SLICES = 5, 3  # These are for a score that goes with training.
 
 
 def audit(dataset: Dataset, *, verbose: bool = False) -> Audit:
@@ -24,34 +31,26 @@ def audit(dataset: Dataset, *, verbose: bool = False) -> Audit:
     return Audit(list(dataset.images), dataset.target, dataset.groups, splits, copies)
 
 
-def _column(data: Dataset, name: str) -> pd.Series:
-    columns = data.frame.dropna(axis=1, how="all")
-    if (name := name.strip().lower()) not in columns:
-        raise ValueError(f"The data has no column {name!r}. It has {', '.join(columns)}.")
-    if empty := int((columns[name].isna() | (columns[name] == "")).sum()):
-        raise ValueError(f"The column {name!r} is empty for {empty} images. Fill it in.")
-    return columns[name]
+def column_named(data: Dataset, name: str) -> str:
+    """Give the frame's own name for a column, whichever letter case it was asked for in."""
+    return find_column(list(data.frame.dropna(axis=1, how="all")), name.strip(), "The data")
 
 
 def grouped_by(data: Dataset, column: str | None) -> Dataset:
     """Take the patients from another column of the frame."""
-    return data if column is None else replace(data, groups=_column(data, column).to_numpy())
-
-
-def given_splits(data: Dataset, column: str) -> list[Split]:
-    """A column with a test split gives that one split. Any other gives a fold for each value."""
-    values = _column(data, column)
-    test = (values.map(split_of) == "test").to_numpy()
-    tests = [test] if test.any() else [(values == v).to_numpy() for v in np.unique(values)]
-    if tests[0].all():
-        raise ValueError(f"The column {column!r} has one value, which leaves nothing to train on.")
-    return [(np.flatnonzero(~t), np.flatnonzero(t)) for t in tests]
+    if column is None:
+        return data
+    patients = data.frame[column_named(data, column)]
+    if empty := int((patients.map(as_text) == "").sum()):
+        raise ValueError(f"The column {patients.name!r} is empty for {empty} images. Fill it in.")
+    return replace(data, groups=patients.to_numpy())
 
 
 def check_labelled(data: Dataset) -> None:
     if data.target is None:
         raise ValueError(
-            "The data has no labels. Put the images in class folders, or list them in a manifest."
+            "The data has no labels. Put the images in class folders, list them in a manifest, "
+            "or name a spreadsheet and its column with --table and --label."
         )
 
 
@@ -67,11 +66,50 @@ def without_test_split(data: Dataset) -> Dataset:
     return data[~tested]
 
 
+def _inputs(data: Dataset, estimators: Sequence[Any]) -> np.ndarray | pd.DataFrame:
+    return data.inputs([name for estimator in estimators for name in clinical_columns(estimator)])
+
+
 def fit_dataset(estimator: Any, data: Dataset) -> Any:
     """Fit a clone on all of a data set, with patients and copies kept together in inner folds."""
     check_labelled(data)
-    study = Study.of(data.images, data.target, data.groups)
-    return fit_grouped(estimator, data.images, study.y, study.units)
+    study = Study.of(_inputs(data, [estimator]), data.target, data.groups)
+    check_clinical(estimator, study.X, study.y)
+    return fit_grouped(estimator, study.X, study.y, study.units)
+
+
+def train_dataset(
+    estimator: Any, data: Dataset, *, scores: bool = True, **options: Any
+) -> tuple[Any, Dataset, Evaluation | None]:
+    """Fit on all but a test split, and score on that split or else in a few folds.
+
+    Gives the model, its training data and the score. There is no score if it is not wanted, or
+    if a class has under three patients.
+    """
+    training = without_test_split(data)
+    model, tested = fit_dataset(estimator, training), data[_in_test_split(data)]
+    if scores and len(tested) and set(tested.frame["label"]) <= set(model.classes_):
+        result = _score_fitted(model, training, tested, **options)
+        result.settings["folds"] = "the test split"
+        return model, training, result
+    if not scores:
+        return model, training, None
+    X = _inputs(training, [estimator])
+    study = Study.of(X, training.target, training.groups)
+    count = min(
+        _FOLDS_FOR_SCANS if study.has_scans else _FOLDS_FOR_SLICES,
+        int(groups_per_class(study.y, study.units).min()),
+    )
+    if count < _FEWEST_PATIENTS:
+        return model, training, None
+    options |= {"groups": training.groups, "cv": count, "repeats": 1}
+    return model, training, compare({"": estimator}, X, study.y, **options)[""]
+
+
+def _score_fitted(model: Any, training: Dataset, test: Dataset, **options: Any) -> Evaluation:
+    options.pop("verbose", None)
+    X = _inputs(test, [model])
+    return evaluate_fitted(model, X, test.target, groups=test.groups, training=training, **options)
 
 
 def evaluate_dataset(
@@ -79,42 +117,54 @@ def evaluate_dataset(
     data: Dataset,
     *,
     folds: str | int | None = None,
+    repeats: int | None = None,
     test: Dataset | None = None,
-    verbose: bool = False,
+    by: Sequence[str] = (),
     **options: Any,
 ) -> Evaluation | Comparison:
     """Score ``test``, or ``folds`` (a count or a column), or the test split, or ten folds."""
     check_labelled(data)
+    tested, (first, *others) = data if test is None else test, estimators.values()
+    is_mixed = bool(clinical_columns(first)) and not others
+    estimators = with_baselines(first) if is_mixed else estimators
+    options["by"] = tested.frame[[column_named(tested, name) for name in by]] if by else None
     if test is not None:
-        if folds is not None:
+        if folds is not None or repeats is not None:
             raise ValueError("Give either folds or a test set, not both.")
-        check_labelled(test)
-        result = Comparison(
-            {
-                name: evaluate_fitted(
-                    fit_dataset(estimator, data),
-                    test.images,
-                    test.target,
-                    groups=test.groups,
-                    training=data,
-                    **options,
-                )
-                for name, estimator in estimators.items()
-            }
-        )
+        result = _test_outside(estimators, data, test, options)
     else:
         if folds is None:
             folds = "split" if _in_test_split(data).any() else 10
-        cv = int(folds) if str(folds).isdecimal() else given_splits(data, str(folds))
+        cv = int(folds) if str(folds).isdecimal() else data.frame[column_named(data, str(folds))]
+        X = _inputs(data, list(estimators.values()))
         result = compare(
-            estimators,
-            data.images,
-            data.target,
-            groups=data.groups,
-            cv=cv,
-            verbose=verbose,
-            **options,
+            estimators, X, data.target, groups=data.groups, cv=cv, repeats=repeats, **options
         )
     for evaluation in result.evaluations.values():
-        evaluation.settings["data"] = " ".join(data.notes)
-    return result if len(estimators) > 1 else next(iter(result.evaluations.values()))
+        _tell_about(tested, evaluation)
+    if is_mixed:
+        result.main = BOTH
+    return result if others or is_mixed else next(iter(result.evaluations.values()))
+
+
+def _test_outside(
+    estimators: Mapping[str, Any], data: Dataset, test: Dataset, options: dict[str, Any]
+) -> Comparison:
+    check_labelled(test)
+    check_labels_known(test.frame["label"], sorted(set(data.frame["label"])))
+    if "image" in data.frame:
+        scans = [*data.images, *test.images]
+        estimators = {name: for_scans(one, scans) for name, one in estimators.items()}
+    models = {name: fit_dataset(estimator, data) for name, estimator in estimators.items()}
+    return Comparison({name: _score_fitted(m, data, test, **options) for name, m in models.items()})
+
+
+def _tell_about(data: Dataset, result: Evaluation) -> None:
+    """Give a result what only the data set knows: its columns, and who was left out."""
+    result.settings["data"] = " ".join(data.notes)
+    result.study.frame = data.frame
+    result.notes += [
+        f"Left out {what}: {len(names)}."
+        for what, names in data.left_out.items()
+        if re.match("scans|patients|cases|those", what)
+    ]
