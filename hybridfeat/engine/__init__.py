@@ -11,7 +11,7 @@ from ._base import (
     TakesImages,
 )
 from ._blas import blas_threads, limit_blas
-from ._cache import Cache, clear_cache, remembering
+from ._cache import Cache, cache_place, clear_cache, remembering
 from ._cluster import active_client, on_cluster, sharing_features
 from ._compile import compiled_kernel
 from ._crop import HeadCrop, crop_to_head
