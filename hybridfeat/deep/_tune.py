@@ -1,7 +1,5 @@
 """Rewrite a network, in place, so that it does the same work faster on a CPU."""
 
-import itertools
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -29,28 +27,49 @@ def _suits_winograd(layer: nn.Module) -> bool:
     )
 
 
+def _halves(layer: nn.Module | None) -> bool:
+    """Tell whether a layer is a plain 2 x 2 max-pooling."""
+    return (
+        type(layer) is nn.MaxPool2d
+        and (layer.kernel_size, layer.stride, layer.padding, layer.dilation) == (2, 2, 0, 1)
+        and not layer.ceil_mode
+    )
+
+
+def _fuse(parent: nn.Module, name: str, followers: list[str]) -> None:
+    """Replace a convolution by a quicker one, which does the work of its followers if it can."""
+    conv, absorbed = getattr(parent, name), 0
+    first, second, *_ = *(getattr(parent, follower) for follower in followers), None, None
+    if type(first) is nn.BatchNorm2d:
+        conv, absorbed = fuse_conv_bn_eval(conv, first), 1
+    if _suits_winograd(conv):
+        from ._winograd import WinogradConv  # This imports numba, which is slow.
+
+        relu = type(first) is nn.ReLU
+        pool = relu and _halves(second)
+        conv, absorbed = WinogradConv(conv, relu=relu, pool=pool), absorbed + relu + pool
+    setattr(parent, name, conv)
+    for follower in followers[:absorbed]:
+        setattr(parent, follower, nn.Identity())
+
+
 def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
     """Fold batch norm and use Winograd convolution. The layers in ``tapped`` keep their outputs."""
     for prefix, parent in list(network.named_modules()):
         # Only in these is it certain that a layer's output feeds the next layer and nothing else.
         in_order = type(parent) is nn.Sequential or type(parent).__module__ == "timm.models.resnet"
-        children = [(name, f"{prefix}.{name}".lstrip(".")) for name, _ in parent.named_children()]
-        for (name, path), (next_name, _) in itertools.pairwise([*children, ("", "")]):
-            conv, after = getattr(parent, name), getattr(parent, next_name, None)
-            if type(conv) is not nn.Conv2d:
-                continue
-            if not in_order or path in tapped:
-                after = None
-            if type(after) is nn.BatchNorm2d:
-                conv = fuse_conv_bn_eval(conv, after)
-                setattr(parent, next_name, nn.Identity())
-            if _suits_winograd(conv):
-                from ._winograd import WinogradConv  # This imports numba, which is slow.
-
-                conv = WinogradConv(conv, relu=type(after) is nn.ReLU)
-                if type(after) is nn.ReLU:
-                    setattr(parent, next_name, nn.Identity())
-            setattr(parent, name, conv)
+        names = [name for name, _ in parent.named_children()]
+        is_tapped = [f"{prefix}.{name}".lstrip(".") in tapped for name in names]
+        for place, name in enumerate(names):
+            if type(getattr(parent, name)) is nn.Conv2d:
+                followers = (
+                    names[place + 1 : place + 3] if in_order and not is_tapped[place] else []
+                )
+                _fuse(
+                    parent,
+                    name,
+                    followers[:1] if any(is_tapped[place + 1 : place + 3]) else followers,
+                )
     if isinstance(network, Chain):
         for name, block in list(network.named_children())[:2]:
             if not any(path.startswith(f"{name}.") for path in tapped):

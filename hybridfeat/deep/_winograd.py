@@ -6,13 +6,15 @@ channels, the products are 36 matrix products, which BLAS does. Numba does the t
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..engine import compiled_kernel
+from ..engine import compiled_kernel, share_out
 
 # Channels transformed at once. As a constant it lets LLVM vectorise the innermost loops.
 _LANES = 64
@@ -82,60 +84,103 @@ def _to_tiles(x: np.ndarray, first: int, tiles: np.ndarray) -> None:
                     _copy(d[i, j], tiles[t, 6 * i + j, lane:])
 
 
+@numba.njit(inline="always")
+def _largest(rows: np.ndarray, left: int, target: np.ndarray) -> None:
+    """Take the largest of the 2 x 2 pixels that begin at ``left`` in two rows."""
+    for c in range(_LANES):
+        upper = max(rows[0, left, c], rows[0, left + 1, c])
+        target[c] = max(upper, max(rows[1, left, c], rows[1, left + 1, c]))
+
+
+@numba.njit(inline="always")
+def _finish(pixel: np.ndarray, offset: np.ndarray, floor: np.float32, target: np.ndarray) -> None:
+    for c in range(_LANES):
+        target[c] = max(pixel[c] + offset[c], floor)
+
+
 @_kernel
 def _from_tiles(
-    tiles: np.ndarray, first: int, bias: np.ndarray, floor: np.float32, y: np.ndarray
+    tiles: np.ndarray,
+    first: int,
+    shape: tuple[int, int],
+    bias: np.ndarray,
+    floor: np.float32,
+    pool: bool,
+    y: np.ndarray,
 ) -> None:
-    """Write max(A' m A + bias, floor) to ``y``, from its tile number ``first`` on."""
+    """Write max(A' m A + bias, floor) to ``y``, from tile ``first`` of a map of ``shape`` on.
+
+    With ``pool``, only the largest of each 2 x 2 pixels is written.
+    """
     _, height, width, channels = y.shape
+    side = 2 if pool else 4
     m = np.empty((6, 6, _LANES), np.float32)
     for t in range(len(tiles)):
-        image, top, left = _place(first + t, height, width)
+        image, top, left = _place(first + t, shape[0], shape[1])
+        top, left = top * side // 4, left * side // 4
         for lane in range(0, channels, _LANES):
-            offset = bias[lane:]
             for i in range(6):
                 for j in range(6):
                     _copy(tiles[t, 6 * i + j, lane:], m[i, j])
                 _times_a(m[i])
-            for j in range(min(4, width - left)):
+            for j in range(4):
                 _times_a(m[:, j])
-                for i in range(min(4, height - top)):
-                    pixel = y[image, top + i, left + j, lane:]
-                    for c in range(_LANES):
-                        pixel[c] = max(m[i, j, c] + offset[c], floor)
-
-
-def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """numpy is quicker on one thread. On several, its threads and torch's would fight for cores."""
-    if torch.get_num_threads() == 1:
-        np.matmul(a, b, out=out)
-    else:
-        torch.bmm(torch.from_numpy(a), torch.from_numpy(b), out=torch.from_numpy(out))
+            for i in range(min(side, height - top)):
+                for j in range(min(side, width - left)):
+                    if pool:
+                        _largest(m[2 * i : 2 * i + 2], 2 * j, m[5, 5])
+                    pixel = m[5, 5] if pool else m[i, j]
+                    _finish(pixel, bias[lane:], floor, y[image, top + i, left + j, lane:])
 
 
 class WinogradConv(nn.Module):
-    """A frozen float32 convolution, with the ReLU after it if asked. Channels come in 64s."""
+    """A frozen float32 convolution, with the ReLU and the 2 x 2 max-pooling after it if asked.
 
-    def __init__(self, conv: nn.Conv2d, *, relu: bool = False) -> None:
+    Its channels come in sets of 64. It uses as many threads as torch does.
+    """
+
+    def __init__(self, conv: nn.Conv2d, *, relu: bool = False, pool: bool = False) -> None:
         super().__init__()
         g = conv.weight.detach().permute(2, 3, 1, 0).reshape(9, -1).numpy()
         self.filters = (np.kron(_G, _G).astype(np.float32) @ g).reshape(36, conv.in_channels, -1)
         self.offset = (
             (torch.zeros(conv.out_channels) if conv.bias is None else conv.bias).detach().numpy()
         )
-        self.floor = np.float32(0 if relu else -np.inf)
+        self.floor, self.pool = np.float32(0 if relu else -np.inf), pool
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.permute(0, 2, 3, 1).contiguous().numpy()
-        n, height, width, channels = pixels.shape
-        y = np.empty((n, height, width, len(self.offset)), np.float32)
-        total = n * math.ceil(height / 4) * math.ceil(width / 4)
-        step = math.ceil(total / math.ceil(total / max(_MIN_TILES, channels)))
+        n, height, width, _ = pixels.shape
+        stride = 2 if self.pool else 1
+        y = np.empty((n, height // stride, width // stride, len(self.offset)), np.float32)
+        total, threads = n * math.ceil(height / 4) * math.ceil(width / 4), torch.get_num_threads()
+        if threads == 1:
+            self._convolve(pixels, y, np.matmul, range(total))
+        elif total >= _MIN_TILES * threads // 2:
+            share_out(partial(self._convolve, pixels, y, _multiply), total)
+        else:  # With so few tiles, reading the filters takes the time. Each thread reads some.
+            self._convolve(pixels, y, _multiply_in_threads, range(total))
+        return torch.from_numpy(y).permute(0, 3, 1, 2)
+
+    def _convolve(
+        self, pixels: np.ndarray, y: np.ndarray, multiply: Callable[..., object], numbers: range
+    ) -> None:
+        """Fill the tiles of ``y`` that have these numbers."""
+        _, height, width, channels = pixels.shape
+        step = math.ceil(len(numbers) / math.ceil(len(numbers) / max(_MIN_TILES, channels)))
         tiles = np.empty((step, 36, channels), np.float32)
         products = np.empty((step, 36, len(self.offset)), np.float32)
-        for first in range(0, total, step):
-            v, m = tiles[: total - first], products[: total - first]
+        for first in numbers[::step]:
+            v, m = tiles[: numbers.stop - first], products[: numbers.stop - first]
             _to_tiles(pixels, first, v)
-            _multiply(v.swapaxes(0, 1), self.filters, m.swapaxes(0, 1))
-            _from_tiles(m, first, self.offset, self.floor, y)
-        return torch.from_numpy(y).permute(0, 3, 1, 2)
+            multiply(v.swapaxes(0, 1), self.filters, m.swapaxes(0, 1))
+            _from_tiles(m, first, (height, width), self.offset, self.floor, self.pool, y)
+
+
+def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """Multiply with torch. numpy is a little quicker, but has one thread count for all threads."""
+    torch.bmm(torch.from_numpy(a), torch.from_numpy(b), out=torch.from_numpy(out))
+
+
+def _multiply_in_threads(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    share_out(lambda part: _multiply(*(x[part.start : part.stop] for x in (a, b, out))), len(a))

@@ -15,7 +15,16 @@ from ._cache import Cache, cache_place, clear_cache, remembering
 from ._cluster import active_client, on_cluster, sharing_features
 from ._compile import compiled_kernel
 from ._crop import HeadCrop, crop_to_head
-from ._device import BatchFunction, Runtime, computing, count_workers, draw_seed, in_threads, seeded
+from ._device import (
+    BatchFunction,
+    Runtime,
+    computing,
+    count_workers,
+    draw_seed,
+    in_threads,
+    seeded,
+    share_out,
+)
 from ._extract import extract, stream
 from ._hardware import BatchLimit, adaptive_pool
 from ._heat import Locator, lay_over

@@ -1,5 +1,6 @@
 """Arithmetic, threads and seeds. Every global setting that is changed here is restored."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ BatchFunction = Callable[[Tensor], Tensor]
 _HALF_TOLERANCE = 2e-2
 
 _seed_lock = threading.RLock()
+_helpers = threading.local()
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,19 @@ def _cuda_float32(precision: str) -> Iterator[None]:
 def thread_pool(workers: int, threads_each: int) -> ThreadPoolExecutor:
     """Make a pool whose threads each give torch so many cores. Submit to it in ``computing``."""
     return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads_each,))
+
+
+def share_out(work: Callable[[range], None], count: int) -> None:
+    """Share the numbers below ``count`` among as many threads as torch has, with one core each.
+
+    This is for work of milliseconds, so the calling thread keeps its helpers for the next call.
+    """
+    threads = torch.get_num_threads()
+    # A forked process inherits the pool, but not its threads.
+    if getattr(_helpers, "made_for", None) != (wanted := (os.getpid(), threads)):
+        _helpers.made_for, _helpers.pool = wanted, thread_pool(threads, 1)
+    ends = sorted({count * part // threads for part in range(threads + 1)})
+    list(_helpers.pool.map(work, map(range, ends, ends[1:])))
 
 
 def in_threads(

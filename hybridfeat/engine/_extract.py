@@ -9,11 +9,10 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 import torch
@@ -160,9 +159,7 @@ class _Extraction:
             self._pool = thread_pool(self._workers, 1)
             step = min(_PIECE, math.ceil(len(self._missing) / self._workers))
             pieces = _cut(self._missing, step)
-            self._decoding: Iterator[Future[Decoded]] = map(
-                partial(self._pool.submit, self._work), pieces
-            )
+            self._decoding = map(self._pool.submit, repeat(self._work), pieces)
             ahead = max(self._workers, math.ceil(_AHEAD * self._batch_size / step))
             with computing(1):
                 self._queue = deque(islice(self._decoding, ahead))

@@ -9,6 +9,7 @@ from torch import nn
 import hybridfeat as hf
 from hybridfeat.deep import _weights
 from hybridfeat.deep._winograd import WinogradConv
+from hybridfeat.engine import computing
 from tests.helpers import TinyNet, picture, relative_error
 
 SMALL = picture(0, (3, 64, 64))
@@ -166,7 +167,19 @@ def test_weights_that_cannot_be_had_are_not_substituted(monkeypatch):
 
 @pytest.mark.parametrize("shape", [(1, 64, 1, 1), (3, 128, 14, 9), (2, 64, 57, 44)])
 @pytest.mark.parametrize("relu", [False, True])
-def test_winograd_matches_conv2d(shape, relu):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_winograd_matches_conv2d(shape, relu, threads):
     conv, x = nn.Conv2d(shape[1], 192, 3, padding=1, bias=relu), torch.randn(shape)
-    actual, expected = WinogradConv(conv, relu=relu)(x), conv.double()(x.double())
+    with computing(threads):
+        actual, pooled = (WinogradConv(conv, relu=relu, pool=pool)(x) for pool in (False, True))
+    expected = conv.double()(x.double())
     assert relative_error(actual, expected.relu() if relu else expected) < 1e-5
+    if shape[2] > 1:
+        assert torch.equal(pooled, nn.functional.max_pool2d(actual, 2))
+
+
+@pytest.mark.parametrize("layer", ["block2.0", "block2.1", "block2.2"])
+def test_a_wanted_layer_is_not_fused_away(layer):
+    features = hf.DeepFeatures("vgg11", weights="random", layers=layer, image_size=32)
+    tuned = features.transform(SMALL)
+    assert relative_error(tuned, features.set_params(precision="float32").transform(SMALL)) < 1e-5
