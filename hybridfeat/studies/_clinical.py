@@ -35,8 +35,10 @@ def check_clinical(estimator: Any, X: Any, y: np.ndarray) -> None:
 
 
 def _check_categories(name: str, cells: pd.Series) -> None:
+    check_spellings(cells, name)
     is_number = cells.map(lambda cell: _NUMBER.fullmatch(cell) is not None)
-    if cells.nunique() > _MOST_CATEGORIES and is_number.mean() > 0.5:
+    has_decimals = cells[is_number].str.contains("[.,]").any()
+    if is_number.mean() > 0.5 and (has_decimals or cells.nunique() > _MOST_CATEGORIES):
         odd = next(iter(cells[~is_number]), None) or next(
             iter(cells[cells.str.contains("[, ]")]), cells.iloc[0]
         )
@@ -44,4 +46,3 @@ def _check_categories(name: str, cells: pd.Series) -> None:
             f"The clinical column {name} looks like numbers, but it has the text {odd!r}. Write "
             "plain numbers such as 46.5, and leave a cell empty where the value is unknown."
         )
-    check_spellings(cells, name)
