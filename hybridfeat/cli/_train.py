@@ -1,5 +1,6 @@
 """The command ``train``."""
 
+import sys
 import textwrap
 from pathlib import Path
 from typing import Annotated
@@ -41,7 +42,7 @@ def train(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Fit a recipe on the data, less any test split, and save it with its held-out score."""
-    from ..engine import on_cluster
+    from ..engine import on_cluster, parts_with
     from ..studies import train_dataset
 
     o.check_outputs([out], [weights])
@@ -76,6 +77,9 @@ def train(
     else:
         cause = "a class has too few patients to hold any out" if score else "--no-score was given"
         print(f"There is no held-out score, because {cause}. Nothing shows that this model works.")
+    if any(part.region_ == "given" and part.finder_ for part in parts_with(model, "region_")):
+        print("Learning to find the lesion in scans that have no mask. This is the slow part.")
+    sys.stdout.flush()
     about = {"recipe": recipe, "data": training.summary}
     held_out = result.score if result else None
     hf.save(model, out, embed_weights=embed_weights, about=about, score=held_out)
