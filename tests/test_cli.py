@@ -294,6 +294,13 @@ def test_a_study_from_a_folder_and_a_spreadsheet(run, cohort, tmp_path):
     assert list(pd.read_csv(tmp_path / "f.csv")["clinical_Age"]) == list(cohort.frame["age"])
 
 
+def test_a_model_that_cannot_be_scored_is_saved_and_says_so(run, tmp_path):
+    for i in range(7):
+        save(tmp_path / f"d/{'ab'[i == 0]}/{i}.png", picture(i))
+    assert "no held-out score" in run("train d --recipe radiomics --classifier dt --out m")[1]
+    assert hf.read_model_info(tmp_path / "m")["score"] is None
+
+
 def test_a_model_at_chance_says_so_when_it_is_trained_and_used(run, cohort):
     assert "no better than chance" in run("train mri --table t.xlsx --label coin --out m.hf")[1]
     assert "no better than chance" in run("predict m.hf mri/phantom001_20200101")[1]
@@ -307,6 +314,7 @@ def test_a_model_at_chance_says_so_when_it_is_trained_and_used(run, cohort):
         ("--label grade --by sight", "Did you mean site"),
         ("--label grade --map hi=x", "no label 'hi'"),
         ("--label grade --clinical age --recipe texture", "needs the recipe scan"),
+        ("--label age --sensitivity 0.9", "needs two classes"),
         ("", "--label"),
     ],
 )

@@ -75,8 +75,7 @@ def train(
         for note in result.notes:
             print(textwrap.fill(note, 88, initial_indent="- ", subsequent_indent="  "))
     else:
-        cause = "a class has too few patients to hold any out" if score else "--no-score was given"
-        print(f"There is no held-out score, because {cause}. Nothing shows that this model works.")
+        print("There is no held-out score, so nothing shows that this model works.")
     if any(part.region_ == "given" and part.finder_ for part in parts_with(model, "region_")):
         print("Learning to find the lesion in scans that have no mask. This is the slow part.")
     sys.stdout.flush()

@@ -35,6 +35,12 @@ def add_table(found: Found, request: Request) -> None:
     check_unambiguous(matches, name)
     rows = _rows_by_id(text, column, {own[0].id for own in matches.values() if own}, name)
     cells = _cells(text, values, column, request.label)
+    # The table's "Grade" takes the place of a layout's "grade".
+    replaced = {key.lower() for key in cells[0]} - {
+        "case",
+        "split",
+        *([] if request.label else ["label"]),
+    }
     without_row = []
     for exam, scan in zip(found.exams, names, strict=True):
         if not matches[scan]:
@@ -44,7 +50,8 @@ def add_table(found: Found, request: Request) -> None:
         # A row for one of a patient's visits must not make that visit a patient of its own.
         is_visit = scan == exam.columns.get("case") != exam.columns.get("patient")
         patient = str(exam.columns["patient"]) if is_visit else match.id
-        exam.columns = exam.columns | cells[rows[match.id]] | {"patient": patient}
+        own = {key: value for key, value in exam.columns.items() if key not in replaced}
+        exam.columns = own | cells[rows[match.id]] | {"patient": patient}
     found.patients_from = f"the column {column} of {name}"
     found.tables += [] if isinstance(request.table, pd.DataFrame) else [absolute(request.table)]
     is_for_model = bool(request.columns) and not request.label
@@ -92,8 +99,8 @@ def _read(table: Any, needed: Sequence[str]) -> tuple[str, pd.DataFrame, pd.Data
         if not os.path.isfile(path := absolute(table)):
             raise FileNotFoundError(f"The table {path} does not exist. Name a CSV or Excel file.")
         name, records = os.path.basename(path), _records(path, needed)
-        text = pd.DataFrame(records).map(as_typed)
-        values = with_numbers(text.to_dict("records"), ())
+        typed = pd.DataFrame(records).map(as_typed)
+        text, values = typed.map(as_text), with_numbers(typed.to_dict("records"), ())
         values = values.mask(text.map(is_missing) & ~_are_minus_signs(text))
     if text.empty:
         raise ValueError(f"{name} has no rows. It needs one for each patient, below its header.")

@@ -66,7 +66,7 @@ def predict_rows(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray
 
 
 def sensitivity_part(model: Any) -> SensitivityClassifier | None:
-    """Give the part of a model, fitted or not, that sets its threshold for a sensitivity."""
+    """Give the part of a fitted model that sets its threshold for a sensitivity."""
     parts = fitted_parts(model)
     return next((part for part in parts if isinstance(part, SensitivityClassifier)), None)
 

@@ -40,17 +40,17 @@ def importance_table(
     for model, places in scored.reset_index().groupby("model").indices.items():
         rows = scored.index.to_numpy()[places]
         values, columns, predict = named_features(models[model], held_out_input(study, rows))
+        if not (groups := _groups(columns)):
+            return None
         donors = _donors(models[model], study, rows, values, rng)
         draws = np.concatenate([rng.permutation(len(donors))[: len(rows)] for _ in range(count)])
-        for group, chosen in _groups(columns).items():
+        for group, chosen in groups.items():
             shuffled = np.tile(values, (count, 1))
             shuffled[:, chosen] = donors[:, chosen][draws]
             own = scores.setdefault(group, np.tile(o.scores, (count, 1, 1)))
             table = predict(shuffled).reindex(columns=names)
             lowest = 0.0 if o.are_probabilities else -np.inf
             own[:, places] = table.fillna(lowest).to_numpy().reshape(count, len(rows), -1)
-    if not scores:
-        return None
 
     def falls(weights: np.ndarray) -> dict[Any, np.ndarray]:
         before = pooled_auc(o, weights)

@@ -42,7 +42,7 @@ def plan_folds(study: Study, cv: Any, repeats: int | None, seed: int) -> Plan:
     if repeats not in (None, 1):
         raise ValueError("Given folds cannot be repeated. Give a count of folds, or no repeats.")
     if isinstance(cv, pd.Series | np.ndarray | list) and len(cv) and all(map(is_scalar, cv)):
-        return _named_folds(pd.Series(cv), len(study.y))
+        return _named_folds(pd.Series(cv).convert_dtypes().astype(object), len(study.y))
     splits = _given_splits(study, cv)
     return Plan(splits, list(range(len(splits))), [0] * len(splits), f"{len(splits)}, as given")
 
@@ -80,7 +80,7 @@ def _named_folds(values: pd.Series, length: int) -> Plan:
     if (is_test := (values.map(split_of) == "test").to_numpy()).any():
         tests = {"test": is_test}
     else:
-        tests = {name: (values == name).to_numpy() for name in sorted(set(values.tolist()))}
+        tests = {name: (values == name).to_numpy(bool) for name in sorted(set(values.tolist()))}
     if any(test.all() for test in tests.values()):
         raise ValueError(f"{column} has one value, which leaves nothing to train on.")
     splits = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests.values()]

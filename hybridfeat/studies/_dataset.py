@@ -11,14 +11,13 @@ import pandas as pd
 
 from ..datasets import Dataset, as_text, check_labels_known, find_column, split_of
 from ..evaluation import Study, find_duplicates
-from ..folds import fit_grouped, groups_per_class
+from ..folds import fit_grouped
 from ..recipes import clinical_columns
 from ..reporting import Audit, Comparison, Evaluation
 from ._clinical import BOTH, check_clinical, with_baselines
-from ._evaluate import compare, evaluate_fitted
+from ._evaluate import compare, evaluate_fitted, positive_number
 from ._slice_means import for_scans
 
-_FEWEST_PATIENTS = 3  # Then each fold trains on two of a class, and can hold one of those out.
 _FOLDS_FOR_SCANS, _FOLDS_FOR_SLICES = 5, 3  # These are for a score that goes with training.
 
 
@@ -83,27 +82,29 @@ def train_dataset(
 ) -> tuple[Any, Dataset, Evaluation | None]:
     """Fit on all but a test split, and score on that split or else in a few folds.
 
-    Gives the model, its training data and the score. There is no score if it is not wanted, or
-    if a class has under three patients.
+    Gives the model, its training data and the score. If the data is too small to be scored, a
+    warning says so, and the score is None.
     """
-    training = without_test_split(data)
-    model, tested = fit_dataset(estimator, training), data[_in_test_split(data)]
-    if scores and len(tested) and set(tested.frame["label"]) <= set(model.classes_):
-        result = _score_fitted(model, training, tested, **options)
-        result.settings["folds"] = "the test split"
-        return model, training, result
-    if not scores:
-        return model, training, None
-    X = _inputs(training, [estimator])
-    study = Study.of(X, training.target, training.groups)
-    count = min(
-        _FOLDS_FOR_SCANS if study.has_scans else _FOLDS_FOR_SLICES,
-        int(groups_per_class(study.y, study.units).min()),
-    )
-    if count < _FEWEST_PATIENTS:
-        return model, training, None
-    options |= {"groups": training.groups, "cv": count, "repeats": 1}
-    return model, training, compare({"": estimator}, X, study.y, **options)[""]
+    check_labelled(training := without_test_split(data))
+    positive_number(np.unique(training.frame["label"]), options.get("pos_label"), [estimator])
+    model, tested, result = fit_dataset(estimator, training), data[_in_test_split(data)], None
+    try:
+        if scores and len(tested):
+            result = _score_fitted(model, training, tested, **options)
+            result.settings["folds"] = "the test split"
+        elif scores:
+            result = _score_in_folds(estimator, training, options)
+    except ValueError as error:  # The model itself was fitted, and must not be lost.
+        warnings.warn(f"The model could not be scored. {error}", stacklevel=2)
+    return model, training, result
+
+
+def _score_in_folds(estimator: Any, data: Dataset, options: dict[str, Any]) -> Evaluation:
+    count = _FOLDS_FOR_SCANS if "image" in data.frame else _FOLDS_FOR_SLICES
+    X = _inputs(data, [estimator])
+    return compare(
+        {"": estimator}, X, data.target, groups=data.groups, cv=count, repeats=1, **options
+    )[""]
 
 
 def _score_fitted(model: Any, training: Dataset, test: Dataset, **options: Any) -> Evaluation:

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples, check_is_fitted
 from tqdm.auto import tqdm
 
+from ..classifiers import SensitivityClassifier
 from ..datasets import Dataset, check_labels_known, map_labels, without_date
 from ..engine import parts_with
 from ..evaluation import (
@@ -20,7 +21,6 @@ from ..evaluation import (
     plan_folds,
     predict_rows,
     run_folds,
-    sensitivity_part,
 )
 from ..folds import check_labels, positive_class
 from ..recipes import clinical_columns
@@ -124,7 +124,7 @@ def compare(
     study = Study.of(X, y, groups, own_folds=isinstance(cv, Integral), verbose=verbose)
     add_subgroups(study, by)
     classes = np.unique(study.y)
-    positive = _positive(classes, pos_label, estimators.values())
+    positive = positive_number(classes, pos_label, estimators.values())
     plan = plan_folds(study, cv, repeats, seed)
     settings = {"folds": plan.description, "random_state": seed}
     for estimator in estimators.values():
@@ -179,7 +179,7 @@ def evaluate_fitted(
     study, classes = Study.of(X, y, groups), np.asarray(model.classes_)
     add_subgroups(study, by)
     check_labels_known(study.y, classes.tolist())
-    positive = _positive(classes, pos_label, [model])
+    positive = positive_number(classes, pos_label, [model])
     table = predict_rows(model, study, np.arange(len(study.y)), classes)
     table = table.assign(model=0, fold=0, leaked=False)
     if training is None:
@@ -205,9 +205,15 @@ def _some_rows(values: Any, rows: np.ndarray, count: int) -> Any:
     return _safe_indexing(values, rows) if has_rows else values
 
 
-def _positive(classes: np.ndarray, chosen: Any, models: Iterable[Any]) -> int | None:
+def positive_number(classes: np.ndarray, chosen: Any, models: Iterable[Any]) -> int | None:
     """Give the positive class's number. A threshold must be for the class that is reported."""
-    parts = filter(None, map(sensitivity_part, models))
+    everything = (part for model in models for part in (model, *model.get_params().values()))
+    parts = [part for part in everything if isinstance(part, SensitivityClassifier)]
+    if len(classes) > 2 and (parts or chosen is not None):
+        raise ValueError(
+            f"{'A sensitivity' if parts else f'pos_label={chosen!r}'} needs two classes, but there "
+            f"are {len(classes)}. Merge some with --map OLD=NEW, or with Dataset.relabel."
+        )
     own = {positive_class(classes, part.pos_label) for part in parts}
     numbers = own if own and chosen is None else own | {positive_class(classes, chosen)}
     if len(numbers) > 1:

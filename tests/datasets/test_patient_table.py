@@ -86,7 +86,7 @@ FROM_EXCEL = "\ufeffsep=;\r\nCohort;;;\r\nPatient;IDH;Age;Sex\r\n7;1,0;46,5;F\r\
 def test_a_table_from_excel_is_the_clean_table(tmp_path):
     folder = write_scans(tmp_path / "mri", ["007", "008", "009", "010"])
     (tmp_path / "clean.csv").write_text(CLEAN)
-    (tmp_path / "excel.csv").write_text(FROM_EXCEL + "9;NA;50;M\r\n10;1,0;61;\r\n;;;\r\n")
+    (tmp_path / "excel.csv").write_text(FROM_EXCEL + "9;NA;50;M\r\n10,0;1,0;61;\r\n;;;\r\n")
     pd.read_csv(tmp_path / "clean.csv").to_excel(tmp_path / "book.xlsx", index=False, startrow=2)
     expected = pd.DataFrame(
         {"label": ["1", "0", "1"], "Age": [46.5, None, 61], "Sex": ["F", "M", None]}
@@ -123,6 +123,10 @@ def test_layouts_that_bring_their_own_table(tmp_path):
     (tmp_path / "bids/participants.tsv").write_text("participant_id\tMGMT\nsub-00\t1\nsub-01\t0\n")
     brats = hf.load_dataset(tmp_path / "brats", unit="scan", label="grade")
     assert (list(brats.target), brats.images[0].sequences) == (["HGG", "LGG"], ("flair", "t1c"))
+    revised = pd.DataFrame({"ID": ["Brats18_0", "Brats18_1"], "Grade": [4, 2]})
+    assert list(
+        hf.load_dataset(tmp_path / "brats", unit="scan", table=revised, label="grade").target
+    ) == ["4", "2"]
     bids = hf.load_dataset(tmp_path / "bids", unit="scan", label="MGMT")
     assert (list(bids.target), len(set(bids.groups))) == (["1", "1", "0", "0"], 2)
     visits = pd.DataFrame({"scan": ["sub-00_ses-1", "sub-00_ses-2"], "y": ["a", "b"]})
