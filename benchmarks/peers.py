@@ -1,80 +1,28 @@
-"""The alternatives that ``speed.py`` times. Each function sets up, and returns what is timed."""
+"""The peers that need no torch. Each sets up, importing only what it uses, and returns what is timed."""
 
 import functools
 import os
-import time
 
 import numpy as np
-import pywt
-import scipy.fft
-import timm
-import torch
-from common import VGGMeans, read_grey, scaled, timm_loop
-from curvelets.numpy import UDCT
+from contest import fastest
 from joblib import Parallel, cpu_count, delayed
-from sklearn.model_selection import GridSearchCV
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
-from torch import nn
-from torch.utils.data import DataLoader
-
-from hybridfeat.deep._backbone import ALIASES
-from hybridfeat.engine._augment import DRAWS, augment
-from hybridfeat.texture._contourlet import _filters
+from PIL import Image
 
 SIGMAS = np.arange(2, 20) / 10
 
 
-class MapMeans(nn.Module):
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, images):
-        maps = self.model.forward_features(scaled(images))
-        return maps.mean((2, 3)) if maps.ndim == 4 else maps[:, 1:].mean(1)
+def read_pictures(paths, size=224):
+    """Give grey pictures as float32 (n, 1, size, size), in [0, 1]."""
+    pictures = [Image.open(path).resize((size, size), Image.Resampling.BILINEAR) for path in paths]
+    return np.stack(pictures)[:, None].astype(np.float32) / 255
 
 
-def timm_model(name, weights=None):
-    options = {"img_size": 224} if name == "dinov2" else {}
-    model = timm.create_model(ALIASES[name], pretrained=weights == "pretrained", **options).eval()
-    if weights not in (None, "pretrained"):
-        model.load_state_dict(torch.load(weights))
-    return model
-
-
-def network(name, weights):
-    return (VGGMeans if name.startswith("vgg") else MapMeans)(timm_model(name, weights)).eval()
-
-
-def fastest(candidates, sample):
-    """Choose the setting that is quickest on a sample, after a first call to warm it up."""
-
-    def seconds(run):
-        run(sample[:1])
-        start = time.perf_counter()
-        run(sample)
-        return time.perf_counter() - start
-
-    return min(candidates, key=seconds)
-
-
-def plain_timm(name, weights, sample, batch_sizes):
-    model = network(name, weights)
-    runs = [functools.partial(timm_loop, model, batch_size=size) for size in batch_sizes]
-    return fastest(runs, sample) if len(runs) > 1 else runs[0]
-
-
-def export_onnx(name, weights):
-    path, batch = f"{weights}.onnx", torch.export.Dim("batch")
-    example = (torch.rand(2, 1, 224, 224),)
-    torch.onnx.export(
-        network(name, weights), example, path, dynamic_shapes=[{0: batch}], verbose=False
-    )
-    return path
+def in_batches(items, size):
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def onnx_runtime(file, sample):
+    """ONNX Runtime, in the best of several batch sizes and numbers of concurrent calls."""
     import onnxruntime
 
     def setting(batch_size, streams):
@@ -83,23 +31,21 @@ def onnx_runtime(file, sample):
         session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
 
         def batch(paths):
-            return session.run(None, {"images": read_grey(paths).numpy()})[0]
+            return session.run(None, {"images": read_pictures(paths)})[0]
 
         def run(paths):
-            tasks = (
-                delayed(batch)(paths[i : i + batch_size]) for i in range(0, len(paths), batch_size)
-            )
+            tasks = map(delayed(batch), in_batches(paths, batch_size))
             return np.vstack(Parallel(streams, backend="threading")(tasks))
 
         return run
 
-    return fastest(
-        [setting(1, 1), setting(8, 1), setting(1, cpu_count()), setting(4, cpu_count())], sample
-    )
+    settings = [(1, 1), (8, 1), (1, cpu_count()), (4, cpu_count())]
+    return fastest((setting(*pair) for pair in settings), sample)
 
 
 def open_vino(file, sample):
-    os.environ["CI"] = "true"  # turns its telemetry off
+    """OpenVINO in float32, with the better of its two hints."""
+    os.environ["CI"] = "true"  # This turns its telemetry off.
     import openvino
 
     def setting(hint):
@@ -112,37 +58,17 @@ def open_vino(file, sample):
             rows = {}
             queue.set_callback(lambda done, i: rows.update({i: done.output_tensors[0].data.copy()}))
             for i, path in enumerate(paths):
-                queue.start_async(read_grey([path]).numpy(), i)
+                queue.start_async(read_pictures([path]), i)
             queue.wait_all()
             return np.vstack([rows[i] for i in range(len(paths))])
 
         return run
 
-    return fastest([setting("LATENCY"), setting("THROUGHPUT")], sample)
-
-
-def data_loader(name, weights):
-    """The plain loop on a GPU, from files or from 8-bit arrays."""
-    model = network(name, weights).cuda()
-
-    def run(items):
-        files = not isinstance(items, np.ndarray)
-        options = {
-            "collate_fn": read_grey,
-            "num_workers": cpu_count(),
-            "multiprocessing_context": "fork",
-        }
-        loader = DataLoader(items, 128, pin_memory=True, **(options if files else {}))
-        with torch.inference_mode():
-            batches = (batch.cuda(non_blocking=True) for batch in loader)
-            rows = [model(batch if files else batch[:, None] / 255) for batch in batches]
-        return torch.cat(rows).cpu().numpy()
-
-    return run
+    return fastest(map(setting, ["LATENCY", "THROUGHPUT"]), sample)
 
 
 def statistics(bands):
-    """The four statistics of each of a stack of bands."""
+    """Give the four statistics of each of a stack of bands."""
     p = np.abs(bands).reshape(len(bands), -1) ** 2 + np.float32(1e-8)
     mean = p.mean(1)
     entropy = np.log(mean) - (p * np.log(p)).mean(1) / mean
@@ -153,18 +79,25 @@ def statistics(bands):
 
 
 @functools.cache
-def banks():
+def banks(filters_file):
+    from curvelets.numpy import UDCT
+
     udct = UDCT((224, 224), angular_wedges_config=np.array([[3, 3], [6, 6], [6, 6]]))
-    groups = [(f.astype(np.complex64), step) for s in _filters((224, 224), (4, 8)) for f, step in s]
-    return udct, groups
+    if not filters_file:
+        return udct, []
+    with np.load(filters_file) as stored:
+        return udct, [(stored[f"arr_{i}"], step) for i, step in enumerate(stored["steps"])]
 
 
-def texture_of(image, contourlets):
+def texture_of(image, filters_file):
     """PyWavelets and curvelets. No library has contourlets: those are SciPy's FFT on our filters."""
-    udct, groups = banks()
+    import pywt
+    import scipy.fft
+
+    udct, groups = banks(filters_file)
     columns = []
-    spectrum = scipy.fft.fft2(image) if contourlets else None
-    for number, (filters, (a, b)) in enumerate(groups if contourlets else ()):
+    spectrum = scipy.fft.fft2(image) if groups else None
+    for number, (filters, (a, b)) in enumerate(groups):
         folded = (spectrum * filters).reshape(-1, a, 224 // a, b, 224 // b).mean((1, 3))
         values = statistics(scipy.fft.ifft2(folded).real)
         columns.append(values[:, :3] if number else values[:, [0, 2]])
@@ -176,64 +109,52 @@ def texture_of(image, contourlets):
     return np.concatenate([column.ravel() for column in columns])
 
 
-def textures_of(paths, contourlets):
-    return [texture_of(read_grey([path]).numpy()[0, 0], contourlets) for path in paths]
+def textures_of(paths, filters_file):
+    return [texture_of(image[0], filters_file) for image in read_pictures(paths)]
 
 
-def texture(contourlets):
+def texture(filters_file=None):
+    """A process for each core. With a file of the contourlet's filters, it gives those columns too."""
+
     def run(paths):
-        tasks = (
-            delayed(textures_of)(paths[i : i + 16], contourlets) for i in range(0, len(paths), 16)
-        )
+        tasks = (delayed(textures_of)(part, filters_file) for part in in_batches(paths, 16))
         return np.vstack(Parallel(-1 if len(paths) > 16 else 1)(tasks))
 
     return run
 
 
-def grid_search(X, y, folds):
-    search = GridSearchCV(SVC(C=10), {"gamma": 0.5 / SIGMAS**2}, cv=folds, n_jobs=-1)
-    return search.fit(X, y).cv_results_["mean_test_score"]
+def grid_search(y, folds, intel=False, n_jobs=-1):
+    """``GridSearchCV`` over scikit-learn's ``SVC``, or over that of scikit-learn-intelex."""
+    from sklearn.model_selection import GridSearchCV
+
+    if intel:
+        from sklearnex.svm import SVC
+    else:
+        from sklearn.svm import SVC
+
+    search = GridSearchCV(SVC(C=10), {"gamma": 0.5 / SIGMAS**2}, cv=folds, n_jobs=n_jobs)
+    return lambda X: search.fit(X, y).cv_results_["mean_test_score"]
 
 
-def svm(y, folds):
-    return lambda X: grid_search(X, y, folds)
+def precomputed_search(y, folds):
+    """The same search on one matrix of distances, with a thread for each core."""
+    from sklearn.metrics.pairwise import euclidean_distances
+    from sklearn.model_selection import cross_val_score
+    from sklearn.svm import SVC
 
+    def run(X):
+        distances = euclidean_distances(X.astype(float), squared=True)
 
-def study(y, folds, sample):
-    deep = plain_timm("vgg16", "pretrained", sample, (1, 4))
+        def kernel(sigma):
+            return np.exp(-0.5 / sigma**2 * distances)
 
-    def run(paths):
-        table = np.hstack([deep(paths), texture(contourlets=False)(paths)])
-        return grid_search(StandardScaler().fit_transform(table) / table.shape[1] ** 0.5, y, folds)
+        def score(sigma):
+            return cross_val_score(
+                SVC(C=10, kernel="precomputed"), kernel(sigma), y, cv=folds
+            ).mean()
 
-    return run
-
-
-def finetune(weights, y, views, epochs):
-    """Train VGG16's last block and the same head. The frozen blocks run in each epoch."""
-    layers = timm_model("vgg16", weights).features
-    frozen, pooled = layers[:24], [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
-    dense = [
-        nn.Linear(512, 4096),
-        nn.ReLU(),
-        nn.Dropout(),
-        nn.Linear(4096, 1024),
-        nn.ReLU(),
-        nn.Dropout(),
-    ]
-    trained = nn.Sequential(layers[24:], *pooled, *dense, nn.Linear(1024, 2))
-
-    def run(paths):
-        images, labels = read_grey(paths), torch.tensor(y)
-        seen = [images, *(augment(images, torch.rand(len(y), DRAWS)) for _ in range(views - 1))]
-        optimiser = torch.optim.Adam(trained.parameters(), 1e-4, fused=True)
-        for epoch in range(epochs):
-            for rows in torch.randperm(len(y)).split(32):
-                with torch.no_grad():
-                    maps = frozen(scaled(seen[epoch % views][rows]))
-                nn.functional.cross_entropy(trained(maps), labels[rows]).backward()
-                optimiser.step()
-                optimiser.zero_grad()
-        return np.array([epochs, sum(weight.numel() for weight in trained.parameters())])
+        scores = np.array(Parallel(-1, backend="threading")(map(delayed(score), SIGMAS)))
+        SVC(C=10, kernel="precomputed").fit(kernel(SIGMAS[scores.argmax()]), y)
+        return scores
 
     return run
