@@ -9,13 +9,14 @@ import hybridfeat as hf
 
 if sys.argv[1:]:
     folder, table, label, *clinical = sys.argv[1:]
-    data, folds = hf.load_dataset(folder, unit="scan", table=table, label=label), 10
+    data, options = hf.load_dataset(folder, unit="scan", table=table, label=label), {}
 else:
-    data, folds = hf.make_phantoms(12, n_slices=8, size=48, unit="scan", random_state=0), 3
-    clinical = ["age", "sex"]
+    data = hf.make_phantoms(12, n_slices=6, size=48, unit="scan", random_state=0)
+    clinical, options = ["age", "sex"], {"cv": 3, "repeats": 1, "pos_label": "high"}
 print(data)
 
-result = hf.evaluate(hf.make_recipe("scan", clinical=clinical), data.frame, data.target, cv=folds)
+model = hf.make_recipe("scan", clinical=clinical)
+result = hf.evaluate(model, data.frame, data.target, **options)
 print(result)
 print(result.importance.loc["sequence"])
 result.write("patient-study")

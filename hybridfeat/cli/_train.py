@@ -72,7 +72,7 @@ def train(
                 f"Held-out score (folds: {result.settings['folds']}). {result.answer}", 88
             )
         )
-        for note in result.notes:
+        for note in result.caveats:
             print(textwrap.fill(note, 88, initial_indent="- ", subsequent_indent="  "))
     else:
         print("There is no held-out score, so nothing shows that this model works.")

@@ -130,7 +130,7 @@ def _gains(result: PairedScores) -> list[str]:
     ]:
         alone = result[baseline].chance[0]
         name, text, sign = _change(result, both, baseline)
-        outcome = ["which may be chance", "so they help", "so they harm"][sign]
+        outcome = ["so no gain is shown", "so they help", "so they harm"][sign]
         lines.append(
             f"{own} alone gave {number(alone, result[baseline].metrics.loc[alone, 'value'])}. "
             f"Adding {added} changed the {name} by {text}, {outcome}."

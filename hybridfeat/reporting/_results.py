@@ -64,6 +64,11 @@ class _Result:
         return " ".join(_answer.answer(self._shown))
 
     @property
+    def caveats(self) -> list[str]:
+        """The ``notes``, after any warnings that the figures themselves call for."""
+        return _answer.notes(self._shown)
+
+    @property
     def methods(self) -> str:
         """A methods paragraph from the settings that ran, with versions, and its references."""
         paragraph, references = methods(self._shown)
@@ -76,7 +81,7 @@ class _Result:
     def _summary(self) -> tuple[list[str], dict[str, pd.DataFrame], list[str]]:
         first = next(iter(leading_models(self._shown).values()))
         tables = {table.title: table.frame for table in main_tables(self._shown)}
-        return [self.answer, first.summary], tables, _answer.notes(self._shown)
+        return [self.answer, first.summary], tables, self.caveats
 
     def __repr__(self) -> str:
         return page(*self._summary())

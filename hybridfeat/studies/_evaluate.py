@@ -1,6 +1,7 @@
 """``evaluate``, ``evaluate_fitted`` and ``compare``."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -225,9 +226,14 @@ def positive_number(classes: np.ndarray, chosen: Any, models: Iterable[Any]) -> 
 
 def _with_notes_of_models(result: Evaluation) -> Evaluation:
     """Add what the models left out. The folds' notes differ only in their counts."""
-    parts = (part for model in result.models for part in parts_with(model, "notes_"))
-    notes = {re.sub("[0-9]+", "", note): note for part in parts for note in part.notes_}
-    result.notes += notes.values()
+    alike = defaultdict(list)
+    for part in (part for model in result.models for part in parts_with(model, "notes_")):
+        for note in part.notes_:
+            alike[re.sub("[0-9]+", "", note)].append(note)
+    folds = len(result.models)
+    for first, *others in alike.values():
+        where = f" This happened in {1 + len(others)} of {folds} folds." if folds > 1 else ""
+        result.notes.append(first + where)
     return result
 
 
