@@ -29,12 +29,23 @@ BLOCKS = ("deep", "texture", "intensity", "shape")
 CLINICAL = ["age_at_initial_pathologic", "gender"]
 # These are all of the IBSI's families on voxels of 2 mm, and those that do the work of ours.
 STANDARD = {
-    "base_feature_families": "all",
+    "base_feature_families": [
+        "li",
+        "stat",
+        "ih",
+        "ivh",
+        "glcm",
+        "glrlm",
+        "glszm",
+        "gldzm",
+        "ngtdm",
+        "ngldm",
+    ],
     "new_spacing": 2.0,
     "base_discretisation_method": "fixed_bin_number",
     "base_discretisation_n_bins": 32,
 }
-MORPHOLOGY = {"base_feature_families": "morphology"}
+MORPHOLOGY = {"base_feature_families": "morphology"}  # All sequences share the mask, and so this.
 WAVELETS = {
     "by_slice": True,
     "base_feature_families": "statistics",
@@ -124,9 +135,13 @@ def ablation(data, recipe, settings):
 
 def peer(data, recipe, settings):
     features = Memory(settings.cache, verbose=0).cache(mirp_row)
-    tables = [pd.DataFrame([features(s, own) for s in data.images]) for own in (STANDARD, WAVELETS)]
+    outlines = [
+        features(s.select(["flair"]), MORPHOLOGY | {"new_spacing": 2.0}) for s in data.images
+    ]
+    rows = [outlines, *([features(s, own) for s in data.images] for own in (STANDARD, WAVELETS))]
+    tables = list(map(pd.DataFrame, rows))
     model = make_pipeline(SimpleImputer(), hf.SerialFusion(), recipe()["classifier"])
-    for name, parts in {"MIRP": tables[:1], "MIRP with wavelets": tables}.items():
+    for name, parts in {"MIRP": tables[:2], "MIRP with wavelets": tables}.items():
         table = (
             pd.concat(parts, axis=1).replace([np.inf, -np.inf], np.nan).dropna(axis=1, how="all")
         )
@@ -185,6 +200,7 @@ def speed(data, recipe, settings):
             seconds.append((time.perf_counter() - start) / len(scans))
             print(f"{name}: {seconds[-1]:.2f} s a scan", flush=True)
     print(f"{sum(seconds[1:]) / seconds[0]:.1f} times as fast")
+    print(f"{seconds[2] / seconds[0]:.1f} times as fast as statistics and wavelets alone")
 
 
 if __name__ == "__main__":
