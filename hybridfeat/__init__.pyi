@@ -38,6 +38,7 @@ from .reporting import plot_calibration as plot_calibration
 from .reporting import plot_confusion as plot_confusion
 from .reporting import plot_heat_map as plot_heat_map
 from .reporting import plot_history as plot_history
+from .reporting import plot_importance as plot_importance
 from .reporting import plot_pca_variance as plot_pca_variance
 from .reporting import plot_roc as plot_roc
 from .reporting import plot_sigma as plot_sigma

@@ -4,8 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from sklearn.base import clone
+import numpy as np
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,10 +19,11 @@ from .classifiers import (
     make_classifier,
 )
 from .deep import CAEFeatures, DeepFeatures
-from .engine import fitted_parts
-from .folds import AcceptGroups, grouped_folds, groups_or_patients
+from .engine import fitted_parts, remembering
+from .familiarity import Familiarity, learn_familiarity
+from .folds import AcceptGroups, encode, grouped_folds, groups_or_patients, stratified_sample
 from .fusion import HybridFeatures
-from .io import images_in
+from .io import images_in, object_array
 from .lesion import LesionFeatures
 from .scans import ScanFeatures, names_in
 from .texture import RadiomicFeatures
@@ -41,29 +44,91 @@ _NETWORKS: dict[str, Callable[..., Any]] = {
     "capsnet": lambda **_: CapsNetClassifier(),
 }
 RECIPES = (*_FEATURES, *_NETWORKS)
+_MOST_DESCRIBED = 2000  # This many training rows are enough to learn what they look like.
 
 
 class Recipe(Pipeline):
-    """A ``Pipeline`` whose inner folds keep each patient on one side. See ``make_recipe``."""
+    """A ``Pipeline`` whose inner folds keep each patient on one side. See ``make_recipe``.
+
+    Attributes
+    ----------
+    familiarity_
+        What the training data looks like, for the column unfamiliar of ``predict_table``. It is
+        None if there were too few patients to learn that.
+    """
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
         """Fit all steps. Without ``groups``, the patients are those whom the images know."""
         own = {name: params.pop(name) for name in list(params) if name.endswith("__groups")}
         groups = next((given for given in (groups, *own.values()) if given is not None), None)
-        if groups is None and (images := images_in(X)):
-            groups = groups_or_patients(None, images)
+        images = images_in(X)
+        groups = groups_or_patients(groups, images) if images else groups
+        self.__dict__.pop("familiarity_", None)
+        try:
+            with remembering():
+                self._fit_steps(X, y, groups, params)
+                if is_classifier(self):
+                    self.familiarity_ = self._learn_familiarity(X, np.ravel(y), groups, images)
+        finally:
+            self.__dict__.pop("_classifier_input", None)
+        return self
+
+    def _fit_steps(self, X: Any, y: Any, groups: Any, params: dict[str, Any]) -> None:
         if groups is None:
-            return super().fit(X, y, **params)
-        if any("__" in name for name in params):  # Arguments for named steps rule out routing.
+            super().fit(X, y, **params)
+        elif any("__" in name for name in params):  # Arguments for named steps rule out routing.
             takers = [name for name, step in self.steps if has_fit_parameter(step, "groups")]
-            return super().fit(X, y, **params, **{f"{name}__groups": groups for name in takers})
-        with grouped_folds(self, y, groups) as arguments:
-            return super().fit(X, y, **params, **arguments)
+            super().fit(X, y, **params, **{f"{name}__groups": groups for name in takers})
+        else:
+            with grouped_folds(self, y, groups) as arguments:
+                super().fit(X, y, **params, **arguments)
+
+    def _fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Fit the transformers as ``Pipeline`` does, and keep their output until ``fit`` ends."""
+        features = super()._fit(*args, **kwargs)
+        if is_classifier(self):
+            self._classifier_input = features
+        return features
+
+    def describing_step(self) -> tuple[int, Any]:
+        """Give the number of the step that describes images, and its estimator that does so.
+
+        Where there is none, the classifier's input serves, and the estimator is None.
+        """
+        for number, (_, step) in enumerate(self.steps):
+            part = step.estimator_ if isinstance(step, SensitivityClassifier) else step
+            if hasattr(part, "describe"):
+                return number, part
+        return len(self.steps) - 1, None
+
+    def _learn_familiarity(
+        self, X: Any, y: np.ndarray, groups: Any, images: list[Any] | None
+    ) -> Familiarity | None:
+        rows, (number, describer) = stratified_sample(y, _MOST_DESCRIBED), self.describing_step()
+        some = None if images is None else [images[row] for row in rows]
+        if describer is None and images_in(self._classifier_input):
+            return None
+        if describer is None:
+            described = np.asarray(_safe_indexing(self._classifier_input, rows))
+        else:
+            inputs = object_array(some) if some and number == 0 else _safe_indexing(X, rows)
+            described = describer.describe(through(self.steps[:number], inputs))
+        if described.ndim != 2 or described.dtype.kind != "f" or not np.isfinite(described).all():
+            return None
+        patients = None if groups is None else encode(groups, len(y))[rows]
+        return learn_familiarity(described, y[rows], patients, some)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Request groups, whether or not a step does."""
         mapping = MethodMapping().add(caller="fit", callee="fit")
         return super().get_metadata_routing().add(patients=AcceptGroups(), method_mapping=mapping)
+
+
+def through(steps: Sequence[tuple[str, Any]], X: Any) -> Any:
+    """Apply some fitted steps of a pipeline."""
+    for _, step in steps:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return X
 
 
 def make_recipe(

@@ -66,7 +66,8 @@ def test_features_are_named_and_cached_for_each_sequence():
 
 def test_the_table_names_each_row_and_takes_a_scan(fitted):
     table = hf.predict_table(fitted, SCAN.slices()[::-1])
-    assert list(table) == ["path", "slice", "patient", "predicted", "proba_normal", "proba_tumor"]
+    assert list(table)[:4] == ["path", "slice", "patient", "predicted"]
+    assert list(table)[4:] == ["proba_normal", "proba_tumor", "unfamiliar"]
     assert (list(table["slice"]), set(table["patient"])) == (list(range(8))[::-1], {"phantom009"})
     assert_array_equal(table["predicted"], fitted.predict(SCAN.slices()[::-1]))
     by_scan = hf.predict_table(fitted, SCAN.select(BOTH[::-1]))

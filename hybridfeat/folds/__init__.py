@@ -1,6 +1,6 @@
 """Folds that keep each patient on one side, also inside other estimators."""
 
-from ._clusters import folds_without_groups
+from ._clusters import clumps, folds_without_groups
 from ._routing import AcceptGroups, call_grouped, fit_grouped, grouped_folds, takes_groups
 from ._splits import (
     Split,

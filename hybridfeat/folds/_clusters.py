@@ -17,16 +17,21 @@ _CLUSTER_ROWS, _FEWEST_CLUSTERS = 24, 20
 _CLUMPED = 0.85
 
 
+def clumps(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Number each row's cluster if the rows are clumped, and else each row."""
+    if len(X) <= _FEWEST_CLUSTERS or _neighbour_ratio(X, y) >= _CLUMPED:
+        return np.arange(len(X))
+    distances = squareform(euclidean_distances(X - X.mean(0)), checks=False)
+    n_clusters = max(_FEWEST_CLUSTERS, len(X) // _CLUSTER_ROWS)
+    return fcluster(linkage(distances, "ward"), n_clusters, "maxclust")
+
+
 def folds_without_groups(X: np.ndarray, y: np.ndarray, count: int) -> list[Split]:
     """Give stratified folds of whole clusters if the rows are clumped, and else of single rows."""
-    if len(X) > _FEWEST_CLUSTERS and _neighbour_ratio(X, y) < _CLUMPED:
-        distances = squareform(euclidean_distances(X - X.mean(0)), checks=False)
-        n_clusters = max(_FEWEST_CLUSTERS, len(X) // _CLUSTER_ROWS)
-        clusters = fcluster(linkage(distances, "ward"), n_clusters, "maxclust")
-        folds = stratified_folds(y, clusters, count)
-        # A class that is one cluster could never be tested.
-        if {label for _, held in folds for label in y[held]} == set(y):
-            return folds
+    folds = stratified_folds(y, clumps(X, y), count)
+    # A class that is one cluster could never be tested.
+    if {label for _, held in folds for label in y[held]} == set(y):
+        return folds
     return stratified_folds(y, None, count)
 
 

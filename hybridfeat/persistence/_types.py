@@ -30,7 +30,10 @@ _SEARCH = "slope_ sigma_ C_ best_index_ best_score_ best_params_ cv_results_"
 _BOOKKEEPING = "n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request"
 
 KINDS = {
-    "Recipe": Kind("recipes", 1),
+    "Recipe": Kind("recipes", 1, "familiarity_"),
+    "Familiarity": Kind("familiarity", 1),
+    "Gaussian": Kind("familiarity", 1),
+    "Sketch": Kind("familiarity", 1),
     "AcceptGroups": Kind("folds", 1),
     "HeadCrop": Kind("engine", 1),
     "TextureFeatures": Kind("texture", 2, _IMAGES),

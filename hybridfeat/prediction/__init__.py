@@ -10,5 +10,5 @@ from ._locate import (
     outlines_lesions,
 )
 from ._named import has_named_features, named_features
-from ._scores import predict_scores
+from ._scores import predict_scores, why_unchecked
 from ._table import predict_table, summarise_scans, takes_scans, trained_on

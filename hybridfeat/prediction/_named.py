@@ -9,8 +9,9 @@ from sklearn.pipeline import Pipeline
 
 from ..fusion import HybridFeatures
 from ..lesion import LesionFeatures
+from ..recipes import through
 from ..scans import ScanFeatures
-from ._scores import predict_scores, through, unwrapped
+from ._scores import predict_scores, unwrapped
 
 _TRANSFORMS = ("dwt", "curvelet", "contourlet")
 
@@ -58,7 +59,8 @@ def _features_step(model: Any) -> int | None:
 
 def _describe(features: Any, block: str) -> pd.DataFrame:
     """Read names of the form ``[lesion_][<sequence>_]<family>_...``."""
-    sequences, rows = getattr(features, "sequences_", (None,)), []
+    sequences: Any = getattr(features, "sequences_", (None,))
+    rows = []
     for name in features.get_feature_names_out():
         place, _, rest = (
             name.partition("_") if isinstance(features, LesionFeatures) else ("", "", name)

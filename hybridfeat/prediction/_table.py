@@ -57,8 +57,11 @@ def predict_table(model: Any, X: Any) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each image, with the columns path, slice, patient, predicted and
-        ``proba_<class>``. A classifier with no probabilities gives ``score_<class>``.
+        A row for each image, with the columns path, slice, patient, predicted,
+        ``proba_<class>`` and unfamiliar. A classifier with no probabilities gives
+        ``score_<class>``. unfamiliar marks an image that is unlike the training data, whose
+        prediction deserves no trust. It is missing for a model that is no recipe, or is from an
+        earlier release.
 
     Examples
     --------
@@ -66,25 +69,26 @@ def predict_table(model: Any, X: Any) -> pd.DataFrame:
     >>> data = make_phantoms(8, n_slices=2, random_state=0)
     >>> model = make_recipe("texture").fit(data.images, data.target)
     >>> list(predict_table(model, data.images))
-    ['path', 'slice', 'patient', 'predicted', 'proba_normal', 'proba_tumor']
+    ['path', 'slice', 'patient', 'predicted', 'proba_normal', 'proba_tumor', 'unfamiliar']
     """
     check_is_fitted(model)
     X = [X] if isinstance(X, Scan) else X
     if takes_scans(model):
-        return describe_rows(scans_in(X)).join(predict_scores(model, X))
+        return describe_rows(scans_in(X)).join(predict_scores(model, X, check=True))
     images = images_in(X) or as_rows(X)
     if any(isinstance(row, Scan) for row in images):
         cuts = (slices_for(model, row) if isinstance(row, Scan) else [row] for row in images)
         X = images = [image for cut in cuts for image in cut]
     if is_images(X) and not hasattr(X, "columns"):
         X = object_array(images)
-    return describe_rows(images).join(predict_scores(model, X))
+    return describe_rows(images).join(predict_scores(model, X, check=True))
 
 
 def summarise_scans(table: pd.DataFrame, images: Sequence[Slice]) -> pd.DataFrame:
     """Give each scan's slices by predicted class, and each class's mean and top probability.
 
     Blank slices are counted apart. There is no one verdict: a tumour fills few of the slices.
+    A scan is unfamiliar if more than half of its other slices are.
     """
     summaries = []
     for scan, rows in rows_by_scan(images).items():
@@ -100,5 +104,10 @@ def summarise_scans(table: pd.DataFrame, images: Sequence[Slice]) -> pd.DataFram
             label = column.removeprefix("proba_")
             summary[f"n_{label}"] = (shown["predicted"].astype(str) == label).sum()
             summary[f"mean_{label}"], summary[f"max_{label}"] = shown[column].agg(["mean", "max"])
+        if "unfamiliar" in table and table["unfamiliar"].notna().all():
+            summary["unfamiliar"] = shown.empty or bool(shown["unfamiliar"].mean() > 0.5)
         summaries.append(summary)
-    return pd.DataFrame(summaries)
+    found = pd.DataFrame(summaries)
+    return found.assign(
+        unfamiliar=pd.array(found.get("unfamiliar", [pd.NA] * len(found)), "boolean")
+    )

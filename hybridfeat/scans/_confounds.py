@@ -4,23 +4,27 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2_contingency
 
-_WIDEST_GAP = 0.2  # With this gap between two classes' shares, having alone has an AUC of 0.6.
-_SIGNIFICANT = 0.01  # A smaller gap counts where so many scans show it that it is no chance.
+# A gap between two classes' shares counts from this size on, if it is unlikely to be chance. With
+# a gap of 0.2, having alone has an AUC of 0.6. To lose a sequence costs more than to lose masks.
+_MASK_GAP, _SEQUENCE_GAP = 0.2, 1 / 3
+_UNLIKELY, _VERY_UNLIKELY = 0.05, 0.001  # These are p-values. With the second, any gap counts.
+_PLAIN_GAP = 0.75  # This one counts in a cohort too small for any test.
 
 
-def goes_with_label(has: np.ndarray, labels: np.ndarray) -> bool:
+def goes_with_label(has: np.ndarray, labels: np.ndarray, least_gap: float) -> bool:
     """Tell whether the share of scans that have something differs between the classes."""
     if has.all() or not has.any():
         return False
     counts = pd.crosstab(labels, has).to_numpy()
     gap = np.ptp(counts[:, 1] / counts.sum(1))
-    return bool(gap > _WIDEST_GAP or chi2_contingency(counts).pvalue < _SIGNIFICANT)
+    p_value = chi2_contingency(counts, correction=False).pvalue
+    return bool(gap >= _PLAIN_GAP or p_value < (_UNLIKELY if gap > least_gap else _VERY_UNLIKELY))
 
 
 def shares_by_class(has: np.ndarray, labels: np.ndarray) -> str:
-    """Give text such as "0 of 12 control, 9 of 9 patient"."""
+    """Give text such as '0 of 12 in "control", 9 of 9 in "patient"'."""
     counts = pd.Series(has).groupby(labels).agg(["sum", "size"])
-    return ", ".join(f"{some} of {all_} {label}" for label, some, all_ in counts.itertuples())
+    return ", ".join(f'{some} of {all_} in "{label}"' for label, some, all_ in counts.itertuples())
 
 
 def fair_sequences(has: pd.DataFrame, labels: np.ndarray) -> tuple[tuple[str, ...], list[str]]:
@@ -31,7 +35,7 @@ def fair_sequences(has: pd.DataFrame, labels: np.ndarray) -> tuple[tuple[str, ..
     causes = {
         name: f"Having {name} goes with the label ({shares_by_class(own.to_numpy(), labels)})"
         for name, own in has.items()
-        if goes_with_label(own.to_numpy(), labels)
+        if goes_with_label(own.to_numpy(), labels, _SEQUENCE_GAP)
     }
     kept = has.drop(columns=list(causes))
     if not kept.any(axis=1).all():
@@ -46,7 +50,7 @@ def fair_region(drawn: np.ndarray, labels: np.ndarray | None) -> tuple[str, list
     """Choose the region from which scans have a mask. Give a sentence if masks are no inputs."""
     if not drawn.any():
         return "head", []
-    if drawn.all() or (labels is not None and not goes_with_label(drawn, labels)):
+    if drawn.all() or (labels is not None and not goes_with_label(drawn, labels, _MASK_GAP)):
         return "given", []
     cause = (
         "Only some scans have a mask and no labels were given"

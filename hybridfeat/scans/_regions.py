@@ -14,7 +14,7 @@ from ..engine import SETTINGS, Cache
 from ..io import Scan, Slice, head_region, object_array, sections, unchecked
 from ..lesion import LesionFeatures
 
-_MOST_SCANS = 64  # The finder learns from at most this many, since the network sees each slice.
+_MOST_SCANS = 32  # The finder learns from at most this many, since the network sees each slice.
 _LEAST_PIECE = 0.25  # A piece that is smaller than this share of the largest is dropped.
 _LEAST_VOLUME = 1000.0  # This is in cubic millimetres.
 

@@ -63,7 +63,7 @@ def test_a_model_finds_the_lesion_of_a_scan_without_a_mask_also_from_its_file(da
 def test_masks_that_go_with_the_label_are_no_inputs(data):
     patients = list(data.images[:4])
     controls = [scan.without_mask() for scan in patients]
-    with pytest.warns(UserWarning, match="0 of 4 control, 4 of 4 patient"):
+    with pytest.warns(UserWarning, match='0 of 4 in "control", 4 of 4 in "patient"'):
         features = hf.ScanFeatures(**NETWORK | QUICK | {"epochs": 1}).fit(
             patients + controls, 4 * ["patient"] + 4 * ["control"]
         )
@@ -114,6 +114,18 @@ def test_a_sequence_that_goes_with_the_label_is_left_out(data):
     apart = [scan.select([name]) for name in ("flair", "t1c") for scan in data.images[:3]]
     with pytest.raises(ValueError, match="which sequence was taken"):
         hf.ScanFeatures(**QUICK).fit(apart, y)
+
+
+def test_gaps_that_are_plain_chance_leave_nothing_out(data):
+    y = np.repeat(["a", "b"], 6)
+    scans = [data.images[0].without_mask(), *data.images[1:10]]
+    scans += [scan.select(["flair"]) for scan in data.images[10:]]
+    features = hf.ScanFeatures(**NETWORK | QUICK | {"epochs": 1}).fit(scans, y)
+    assert (features.region_, features.sequences_, features.notes_) == (
+        "given",
+        ("flair", "t1c"),
+        (),
+    )
 
 
 def test_the_blocks_are_balanced(data):
