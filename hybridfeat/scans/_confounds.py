@@ -11,6 +11,10 @@ _UNLIKELY, _VERY_UNLIKELY = 0.05, 0.001  # These are p-values. With the second, 
 _PLAIN_GAP = 0.75  # This one counts in a cohort too small for any test.
 
 
+class LeftOutWarning(UserWarning):
+    """Masks or a sequence are no inputs of a model, because they would give the label away."""
+
+
 def goes_with_label(has: np.ndarray, labels: np.ndarray, least_gap: float) -> bool:
     """Tell whether the share of scans that have something differs between the classes."""
     if has.all() or not has.any():

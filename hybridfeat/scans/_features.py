@@ -31,7 +31,7 @@ from ..io import Scan, as_rows, images_in
 from ..lesion import LesionFeatures
 from ._clinical import clinical_values, learn_categories
 from ._columns import describe_columns, fuse, learn_scale
-from ._confounds import fair_region, fair_sequences
+from ._confounds import LeftOutWarning, fair_region, fair_sequences
 from ._measure import BLOCKS, Measurement
 from ._pooled import Maps
 from ._regions import Region, RegionFinder, has_lesion_mask
@@ -231,7 +231,7 @@ class ScanFeatures(ImageTransformer):
             self._choose_region(scans, labels)
             measured = self._measure(scans)
         for note in self.notes_:
-            warnings.warn(note, stacklevel=1)
+            warnings.warn(note, LeftOutWarning, stacklevel=1)
         self.n_channels_ = len(measured[0].get("deep", ())) // len(self.sequences_)
         return measured
 

@@ -14,6 +14,7 @@ import hybridfeat as hf
 from hybridfeat.io import VoxelArray, object_array
 from hybridfeat.prediction import takes_scans
 from hybridfeat.recipes import clinical_alone, clinical_columns, images_alone
+from hybridfeat.scans import LeftOutWarning
 
 NETWORK = {"backbone": "test_resnet", "weights": "random", "image_size": 64, "epochs": 12}
 QUICK = {"blocks": ("intensity", "shape")}
@@ -109,7 +110,7 @@ def test_a_sequence_that_goes_with_the_label_is_left_out(data):
     y = np.repeat(["a", "b"], 3)
     for hide in (lambda s: s.select(["flair"]), lambda s: replace(s, volumes=s.volumes[:1] * 2)):
         scans = [*map(hide, data.images[:3]), *data.images[3:6]]
-        with pytest.warns(UserWarning, match="Having t1c goes with the label"):
+        with pytest.warns(LeftOutWarning, match="Having t1c goes with the label"):
             assert hf.ScanFeatures(**QUICK).fit(scans, y).sequences_ == ("flair",)
     apart = [scan.select([name]) for name in ("flair", "t1c") for scan in data.images[:3]]
     with pytest.raises(ValueError, match="which sequence was taken"):
