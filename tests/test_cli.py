@@ -2,6 +2,7 @@ import io
 import json
 import os
 import sys
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -145,7 +146,8 @@ def test_train_then_predict_pictures_a_volume_and_a_series(run, manifest, phanto
     code, text = run("predict m.hf data/0.png v.nii.gz series --out p.csv --heat-maps heat")
     assert code == 0
     slices, volumes = (pd.read_csv(tmp_path / name) for name in ("p.csv", "p.volumes.csv"))
-    assert list(slices) == ["path", "slice", "patient", "predicted", "proba_normal", "proba_tumor"]
+    columns = "path slice patient predicted proba_normal proba_tumor unfamiliar"
+    assert list(slices) == columns.split()
     expected = hf.load(tmp_path / "m.hf").predict_proba(hf.read_volume(volume))[:, 1]
     assert_allclose(slices["proba_tumor"], [expected[1], *expected, *expected], atol=1e-3)
     assert volumes[["slices", "blank"]].to_numpy().tolist() == [[4, 1], [4, 1]]
@@ -329,3 +331,16 @@ def test_an_outside_set_with_other_names_for_its_classes(run, phantoms, tmp_path
     assert "--map no_tumor=normal" in run(command)[0]
     code, text = run(f"{command} --map no_tumor=normal")
     assert (code, "set in training to find 90%" in text) == (0, True)
+
+
+def test_unfamiliar_input_is_counted_in_predictions_and_in_an_outside_test(run, manifest, tmp_path):
+    for i in range(6):
+        save(tmp_path / f"noise/{['normal', 'tumor'][i % 2]}/{i}.png", picture(i))
+    assert run("train data --recipe radiomics --no-score --out m")[0] == 0
+    assert "Unfamiliar: 6 of 7 slices. These" in run("predict m noise data/0.png --out p.csv")[1]
+    assert list(pd.read_csv(tmp_path / "p.csv")["unfamiliar"]) == [True] * 6 + [False]
+    text = run("evaluate data --test noise --recipe radiomics")[1]
+    assert "100% of the test slices are unfamiliar" in text
+    old = Path(__file__).parent / "stored/texture.hf"
+    assert "from an earlier hybridfeat" in run(f"predict {old} data/0.png --out p.csv")[1]
+    assert pd.read_csv(tmp_path / "p.csv")["unfamiliar"].isna().all()

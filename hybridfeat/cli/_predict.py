@@ -100,8 +100,22 @@ def _reasons_for_doubt(
     model: Any, score: dict[str, Any] | None, rows: Any, scans: Any
 ) -> list[str]:
     """Say how the model scored in training, and how much of this input is new to it."""
+    from ..prediction import why_unchecked
+
     lines = [f"When it was trained: {score['text']}"] if score and "text" in score else []
-    return lines
+    if reason := why_unchecked(model):
+        return [*lines, reason]
+    tables = {"slices": rows, "scans": scans} if "slice" in rows else {"scans": rows}
+    counts = [
+        f"{t['unfamiliar'].sum():,} of {len(t):,} {unit}" for unit, t in tables.items() if len(t)
+    ]
+    line = f"Unfamiliar: {', and '.join(counts)}."
+    if rows["unfamiliar"].any():
+        line += (
+            " These are unlike the model's training data, so do not trust their predictions. Check "
+            "that they are brain MRI of the same sequence, prepared in the same way."
+        )
+    return [*lines, line]
 
 
 def _load_inputs(

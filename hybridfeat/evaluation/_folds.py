@@ -57,9 +57,11 @@ def held_out_input(study: Study, rows: np.ndarray) -> Any:
     return X if study.has_scans else _without_masks(X)
 
 
-def predict_rows(model: Any, study: Study, rows: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
-    """Give the predictions for some rows, indexed by their places."""
-    table = predict_scores(model, held_out_input(study, rows), classes).set_axis(rows)
+def predict_rows(
+    model: Any, study: Study, rows: np.ndarray, classes: np.ndarray, *, check: bool = False
+) -> pd.DataFrame:
+    """Give some rows' predictions, indexed by their places. ``check`` marks the unfamiliar ones."""
+    table = predict_scores(model, held_out_input(study, rows), classes, check=check).set_axis(rows)
     if chooser := sensitivity_part(model):
         table["threshold"] = chooser.threshold_
     return table

@@ -1,6 +1,7 @@
 """``evaluate``, ``evaluate_fitted`` and ``compare``."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -24,8 +25,10 @@ from ..evaluation import (
     run_folds,
 )
 from ..folds import check_labels, positive_class
+from ..prediction import why_unchecked
 from ..recipes import clinical_columns
 from ..reporting import Comparison, Evaluation
+from ..scans import ScanFeatures
 from ._clinical import BOTH, check_clinical, with_baselines
 from ._slice_means import for_scans
 
@@ -136,7 +139,10 @@ def compare(
     for name, estimator in estimators.items():
         running = run_folds(estimator, study, plan.splits, classes, n_jobs)
         bar = tqdm(running, name, len(plan.splits), leave=False, unit="fold", disable=not verbose)
-        models, frames = zip(*bar, strict=True)
+        with warnings.catch_warnings():
+            # The result's notes say once what ScanFeatures would warn of in every fold.
+            warnings.filterwarnings("ignore", category=UserWarning, module=ScanFeatures.__module__)
+            models, frames = zip(*bar, strict=True)
         table = pd.concat(
             frame.assign(model=i, fold=plan.names[i], repeat=plan.repeats[i])
             for i, frame in enumerate(frames)
@@ -181,8 +187,10 @@ def evaluate_fitted(
     add_subgroups(study, by)
     check_labels_known(study.y, classes.tolist())
     positive = positive_number(classes, pos_label, [model])
-    table = predict_rows(model, study, np.arange(len(study.y)), classes)
+    table = predict_rows(model, study, np.arange(len(study.y)), classes, check=True)
     table = table.assign(model=0, fold=0, leaked=False)
+    if reason := why_unchecked(model):
+        study.notes.append(reason)
     if training is None:
         study.notes.append("Overlap with the model's training data was not checked.")
     else:

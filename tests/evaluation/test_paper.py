@@ -12,7 +12,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import hybridfeat as hf
-from hybridfeat.reporting import plot_importance
 from tests.helpers import scan_recipe, tiny_hybrid
 
 ODD = ["[a] 50% & $x_1$ \\input{y}", "=1+1 <b>", "опухоль \u22653 \u03b1 é ~^#"]
@@ -41,7 +40,9 @@ def test_the_sequence_and_the_block_that_hold_the_label_rank_first():
         assert (table.index[0], table["low"].iloc[0] > 0) == (known, True)
         assert len(others := table[1:]) == 1
         assert ((others["low"] <= 0) & (others["high"] >= 0)).all()
-    labels = [label.get_text() for label in plot_importance(result, kind="block").get_yticklabels()]
+    labels = [
+        label.get_text() for label in hf.plot_importance(result, kind="block").get_yticklabels()
+    ]
     assert labels == ["By block", "intensity", "shape"]
 
 
