@@ -34,6 +34,7 @@ _DOCUMENT = r"""\documentclass{article}
 \ifPDFTeX
 %s\fi
 \begin{document}
+\sloppy
 %s
 \end{document}
 """

@@ -6,7 +6,7 @@ from typing import Any
 from ..engine import fitted_parts, inner_parts
 from ..io import UNNAMED
 from ._references import Citations
-from ._text import listed
+from ._text import counted, listed
 
 _REGIONS = {
     "given": "in the lesion, as its mask gave it",
@@ -36,7 +36,7 @@ def describe_model(models: list[Any], cite: Citations) -> list[str]:
                 described |= set(map(id, fitted_parts(part)))
         elif hasattr(part, "best_params_"):
             searched = listed(list(part.best_params_))
-            sentences.append(f"{searched} was chosen in inner folds by {name}.")
+            sentences.append(f"{name} chose {searched} in inner folds.")
         elif (is_ensemble := hasattr(part, "estimators_")) or not inner_parts(part):
             sentences.append(f"The model used {' '.join(repr(part).split())}.")
             described |= set(map(id, fitted_parts(part))) if is_ensemble else set()
@@ -95,9 +95,13 @@ def _scan(parts: list[Any], cite: Citations) -> str:
         sentences.append(
             f"The clinical columns {listed(list(part.categories_))} were one more block."
         )
-    scaling = ", and the blocks were standardised to equal variance and concatenated" * part.fuse
-    count = f"{len(part.get_feature_names_out()):,}"
-    sentences.append(f"Missing values were filled with training means{scaling} ({count} features).")
+    count = len(part.get_feature_names_out())
+    sentences.append(f"Gaps in the {count:,} features were filled with training means.")
+    if part.fuse:
+        sentences.append(
+            "The features were standardised, each block was scaled so that its first principal "
+            "axis had the same variance, and the blocks were concatenated."
+        )
     return " ".join(sentences)
 
 
@@ -175,8 +179,8 @@ _WRITERS: dict[str, Callable[[list[Any], Citations], str]] = {
         f"concatenated ({sum(parts[0].widths_):,} columns)."
     ),
     "FineTunedClassifier": lambda parts, cite: (
-        f"The last {parts[0].n_blocks} block(s) of {_network(parts[0], cite)}, were trained under "
-        f"a new head {_training(parts)}."
+        f"Training {_training(parts)} changed a new head and the last "
+        f"{counted(parts[0].n_blocks, 'block')} of {_network(parts[0], cite)}."
     ),
     "CAEVGGClassifier": lambda parts, cite: (
         f"A convolutional autoencoder fed {_network(parts[0], cite)}, which was fine-tuned "

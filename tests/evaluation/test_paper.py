@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -62,6 +63,21 @@ def test_importance_is_traced_through_pca_with_no_new_extraction(decodes):
     assert table.loc["flair", "low"] <= 0 <= table.loc["flair", "high"]
     for fact in ("3-fold", "wavelet [1]", "TinyNet", "LogisticRegression()", "not known"):
         assert fact in result.methods
+
+
+@pytest.mark.parametrize(
+    ("name", "facts"),
+    [
+        ("lesion", ["labels and masks", "test_efficientnet", "sigma 1.9"]),
+        ("finetune", ["for 3 epochs", "He K"]),
+        ("capsnet", ["for 12 epochs", "Sabour S"]),
+    ],
+)
+def test_the_methods_tell_what_a_model_holds(name, facts):
+    stored = Path(__file__).parents[1] / "stored"
+    model, images = hf.load(stored / f"{name}.hf"), np.load(stored / "images.npy")[:6]
+    methods = hf.evaluate_fitted(model, images, np.resize(model.classes_, 6)).methods
+    assert all(fact in methods for fact in facts), methods
 
 
 def test_plots_name_the_curves_of_a_comparison(comparison):
