@@ -1,6 +1,7 @@
 """``CapsNetClassifier``."""
 
 import os
+from itertools import islice
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -103,6 +104,11 @@ class CapsNetClassifier(NetworkClassifier):
 
     def _input(self) -> Pixels:
         return Pixels(self.image_size)
+
+    def _summary(self, body: nn.Module, inputs: Tensor, maps: Tensor | None = None) -> Tensor:
+        """Take the mean and spread of the first layer's map. Later ones keep only the class."""
+        first = nn.Sequential(*islice(body.children(), 3))(inputs)
+        return torch.cat([first.mean((2, 3)), first.std((2, 3))], 1)
 
     def _augment(self, inputs: Tensor, random: np.random.Generator) -> Tensor:
         draws = torch.from_numpy(random.random((len(inputs), DRAWS)))

@@ -159,7 +159,7 @@ class NetworkClassifier(ClassifierMixin, TrainedEstimator, Locator):
         return (body(inputs) if maps is None else maps).mean((2, 3))
 
     def describe(self, X: Any) -> np.ndarray:
-        """Give each image's mean map (n, d), by which unfamiliar images are recognised."""
+        """Give a summary (n, d) of each image's map, by which unfamiliar images are recognised."""
         slices = self._cropped(self._new_images(X))
         return self._apply(
             slices, [self._input()], lambda network, inputs: (self._summary(network[0], *inputs),)

@@ -281,3 +281,10 @@ def test_an_image_is_described_by_the_mean_of_its_frozen_map(phantoms):
     expected = hf.DeepFeatures("vgg11", layers="block4", **shared).transform(X)
     assert np.allclose(model.describe(X), expected, rtol=2e-3, atol=1e-4)
     assert np.allclose(model.predict_proba_and_describe(X)[1], model.describe(X))
+
+
+def test_the_capsule_network_describes_a_blank_and_noise_as_unlike_heads(phantoms):
+    model = hf.CapsNetClassifier(epochs=1, image_size=32).fit(phantoms.images, phantoms.target)
+    heads = model.describe(phantoms.images)
+    strange = model.describe([np.zeros((64, 64)), np.random.default_rng(0).random((64, 64))])
+    assert (np.abs(strange - heads.mean(0)) > 4 * heads.std(0)).any(1).all()
