@@ -28,7 +28,7 @@ from ..folds import check_labels, positive_class
 from ..prediction import why_unchecked
 from ..recipes import clinical_columns
 from ..reporting import Comparison, Evaluation
-from ..scans import ScanFeatures
+from ..scans import LeftOutWarning
 from ._clinical import BOTH, check_clinical, with_baselines
 from ._slice_means import for_scans
 
@@ -141,7 +141,7 @@ def compare(
         bar = tqdm(running, name, len(plan.splits), leave=False, unit="fold", disable=not verbose)
         with warnings.catch_warnings():
             # The result's notes say once what ScanFeatures would warn of in every fold.
-            warnings.filterwarnings("ignore", category=UserWarning, module=ScanFeatures.__module__)
+            warnings.filterwarnings("ignore", category=LeftOutWarning)
             models, frames = zip(*bar, strict=True)
         table = pd.concat(
             frame.assign(model=i, fold=plan.names[i], repeat=plan.repeats[i])

@@ -75,8 +75,8 @@ def test_importance_is_traced_through_pca_with_no_new_extraction(decodes):
 )
 def test_the_methods_tell_what_a_model_holds(name, facts):
     stored = Path(__file__).parents[1] / "stored"
-    model, images = hf.load(stored / f"{name}.hf"), np.load(stored / "images.npy")[:6]
-    methods = hf.evaluate_fitted(model, images, np.resize(model.classes_, 6)).methods
+    model, images = hf.load(stored / f"{name}.hf"), np.load(stored / "images.npy")
+    methods = hf.evaluate_fitted(model, images, np.resize(model.classes_, len(images))).methods
     assert all(fact in methods for fact in facts), methods
 
 
