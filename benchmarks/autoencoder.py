@@ -1,7 +1,7 @@
 """Compare the cae-hybrid recipe with texture and radiomics, on the same five folds of three sets.
 
 Cheng has its official folds, LGG has folds by patient, and Sartaj has folds that keep copies
-together. Each fold trains its own autoencoder. On one core, a set takes about ten minutes.
+together. Each fold trains its own autoencoder. On one core, it takes about half an hour.
 """
 
 from common import accuracy, interval, parser

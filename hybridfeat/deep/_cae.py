@@ -68,7 +68,7 @@ class CAEFeatures(TrainedEstimator, ImageTransformer):
     grid : int, optional
         By default, each of the 64 channels gives its mean, spread, maximum and minimum in four
         rings around the centre of the head, wherever that lies in the picture. With a number, it
-        gives its means over ``grid`` x ``grid`` cells of the whole picture, which classify worse.
+        gives its means over ``grid`` x ``grid`` cells of the whole picture.
     image_size : int
         The side of the square that images are resized to. A multiple of 4.
     epochs, learning_rate, patience, validation_fraction, random_state
