@@ -18,7 +18,7 @@ _HIDDEN = 64
 _BATCH = 16
 _RATE = 4e-3
 _DROPOUT = 0.2
-_EPOCHS = 10
+_EPOCHS, _FEWEST_STEPS = 10, 200
 _OUTLINE_WEIGHT, _FOCUS_WEIGHT = 10.0, 0.5
 
 
@@ -82,7 +82,6 @@ class TrainingSet:
     maps: Tensor  # (n, views, g, g, C), projected
     labels: Tensor
     masks: Tensor  # (n, FINE g, FINE g), NaN for an image that has none
-    fewest_steps: int  # By default, training takes at least this many.
 
 
 def _mask_loss(scores: Tensor, masks: Tensor) -> Tensor:
@@ -106,7 +105,7 @@ def train_head(
     """Train in place on some rows. The batches take the views in turn."""
     random = torch.Generator().manual_seed(seed)
     per_epoch = math.ceil(len(rows) / _BATCH)
-    epochs = epochs or max(_EPOCHS, math.ceil(data.fewest_steps / per_epoch))
+    epochs = epochs or max(_EPOCHS, math.ceil(_FEWEST_STEPS / per_epoch))
     batches = [
         b
         for _ in range(epochs)

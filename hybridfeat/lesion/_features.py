@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,6 +25,7 @@ from ..engine import (
     crop_to_head,
     draw_seed,
     names_by_sequence,
+    remembering,
 )
 from ..folds import check_labels, encode, groups_or_patients, join, stratified_folds
 from ..io import Slice
@@ -35,7 +36,7 @@ from ._scan_map import ScanMap, lesion_present
 from ._voxels import nearest_deep_slices, rows_by_stack
 
 _HEADS = 4
-_FEWEST_STEPS, _FEWEST_STEPS_FOR_SCANS = 150, 400
+_CHUNK = 256
 _SURE = 6.0  # A slice's logit is clipped here, so that an SVM never meets one out of its range.
 _SHARE = Interval(Real, 0, None, closed="left")
 
@@ -68,10 +69,11 @@ class LesionFeatures(ImageTransformer, Locator):
         Whether ``fit`` reads the masks that training images carry.
     crop : bool
         Whether to look only at the square around the head.
-    mirror : bool
-        Whether to average over the image and its left-right flip, at twice the cost.
+    mirror : bool or "auto"
+        Whether to average over the image and its left-right flip, at twice the cost. By default
+        it does so, except where it learns a map of whole scans.
     epochs : int, optional
-        By default 10, or more where that would be under 150 steps, or 400 on scans.
+        By default 10, or more where that would be under 200 steps.
     random_state : int, optional
         Seeds the heads, and ``weights="random"``.
     device, precision, batch_size, cache, n_jobs, verbose
@@ -97,7 +99,7 @@ class LesionFeatures(ImageTransformer, Locator):
         "texture_weight": [_SHARE],
         "use_masks": ["boolean"],
         "crop": ["boolean"],
-        "mirror": ["boolean"],
+        "mirror": ["boolean", StrOptions({"auto"})],
         "epochs": [COUNT, None],
     }
 
@@ -112,7 +114,7 @@ class LesionFeatures(ImageTransformer, Locator):
         texture_weight: float = 0.1,
         use_masks: bool = True,
         crop: bool = True,
-        mirror: bool = True,
+        mirror: bool | str = "auto",
         epochs: int | None = None,
         random_state: int | None = 0,
         device: str = "auto",
@@ -171,7 +173,21 @@ class LesionFeatures(ImageTransformer, Locator):
         if self.scan_map_ and self.scan_map_.in_scan:
             slices = nearest_deep_slices(slices)
         with computing(count_workers(self.n_jobs)):
-            return self._frozen().means(self._cropped(slices))
+            return self._heads().frozen.means(self._cropped(slices))
+
+    def transform_and_describe(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Give what ``transform`` and ``describe`` give, from one pass of the network."""
+        slices = self._new_images(X)
+        order = [row for rows in rows_by_stack(slices).values() for row in rows]
+        parts = []
+        with remembering():  # The maps of a chunk are still in the cache when they are described.
+            for start in range(0, len(order), _CHUNK):
+                chunk = [slices[row] for row in order[start : start + _CHUNK]]
+                parts.append((self.transform(chunk), self.describe(chunk)))
+        table, means = (
+            np.concatenate(part)[np.argsort(order)] for part in zip(*parts, strict=True)
+        )
+        return table, means
 
     @property
     def outlines_lesions(self) -> bool:
@@ -217,14 +233,16 @@ class LesionFeatures(ImageTransformer, Locator):
     def _cropped(self, slices: list[Slice]) -> list[Slice]:
         return crop_to_head(slices) if self.crop else slices
 
-    def _frozen(self, *, texture: bool = False) -> FrozenMaps:
+    def _frozen(self, maps_scans: bool, *, texture: bool = False) -> FrozenMaps:
         self._validate_params()
-        maps = PatchMaps(self.backbone_.verified(), self.layers_, bool(self.mirror))
+        mirror = not maps_scans if self.mirror == "auto" else bool(self.mirror)
+        maps = PatchMaps(self.backbone_.verified(), self.layers_, mirror)
         extractors = [maps, TextureCells()] if texture and self.texture_weight else [maps]
         return FrozenMaps(list(map(self._job, extractors)), self.n_jobs, self.verbose)
 
     def _heads(self, *, texture: bool = False) -> Heads:
-        return Heads(self._frozen(texture=texture), self.projection_, self.heads_, self.crop)
+        frozen = self._frozen(self.scan_map_ is not None, texture=texture)
+        return Heads(frozen, self.projection_, self.heads_, self.crop)
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         slices = self._start_fit(X)
@@ -238,11 +256,14 @@ class LesionFeatures(ImageTransformer, Locator):
         maps_scans = None not in rows_by_stack(slices) and any(s.mask_source for s in slices)
         if maps_scans:
             groups = _with_scans_whole(groups, slices)
-            present = lesion_present(slices, labels, self._frozen().jobs[0])
-        unseen = self._fit_heads(slices, labels, groups, maps_scans, present is not None)
+            present = lesion_present(slices, labels, self._frozen(maps_scans).jobs[0])
+        frozen = self._frozen(maps_scans, texture=present is None)
+        rows = np.arange(len(slices)) if present is None else _deep_rows(slices, labels)
+        unseen = self._fit_heads(frozen, slices, labels, groups, rows)
+        heads = Heads(self._frozen(maps_scans), self.projection_, self.heads_, self.crop)
         with computing(count_workers(self.n_jobs)):
             self.scan_map_, logits = (
-                ScanMap.fit(self._heads(), slices, unseen, present) if maps_scans else (None, None)
+                ScanMap.fit(heads, slices, unseen, present) if maps_scans else (None, None)
             )
             table = self._pooled(slices, unseen) if logits is None else _as_column(logits)
         self._learn_scale(table)
@@ -250,22 +271,21 @@ class LesionFeatures(ImageTransformer, Locator):
 
     def _fit_heads(
         self,
+        frozen: FrozenMaps,
         slices: list[Slice],
         labels: np.ndarray,
         groups: Any,
-        maps_scans: bool,
-        only_maps: bool,
+        rows: np.ndarray,
     ) -> np.ndarray:
-        """Train the heads. Give booleans (heads, n) that mark those which did not see each row."""
+        """Train on some rows. Give booleans (heads, n) that mark who did not see each row."""
         everything = np.arange(len(slices))
         splits = stratified_folds(labels, groups, _HEADS) or [(everything, everything[:0])]
-        rows = _deep_rows(slices, labels) if only_maps else everything
         self.projection_, self.heads_, self.n_masks_ = train_heads(
-            self._frozen(texture=not only_maps),
+            frozen,
             self._cropped([slices[row] for row in rows]),
             labels[rows],
             [np.flatnonzero(np.isin(rows, fit)) for fit, _ in splits],
-            (self.epochs, _FEWEST_STEPS_FOR_SCANS if maps_scans else _FEWEST_STEPS),
+            self.epochs,
             draw_seed(self.random_state),
         )
         unseen = np.ones((len(splits), len(slices)), bool)  # All count for a row never held out.

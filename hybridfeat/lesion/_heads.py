@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
+import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -50,7 +52,9 @@ class FrozenMaps:
         The maps are (n, views, g, g, C), with the channels of all sequences side by side.
         """
         step = max(1, _CHUNK * 224**2 // max(224, self.jobs[0].extractor.size) ** 2)
-        size, n_sequences = 2 * self.jobs[0].batch_size, len(slices[0].sequences)
+        # One image's maps fit a core's cache, and then no rounding depends on the other images.
+        size = 1 if self.device.type == "cpu" else self.jobs[0].batch_size
+        n_sequences = len(slices[0].sequences)
         for rows, tables in stream(
             slices, self.jobs, step, n_jobs=self.n_jobs, verbose=self.verbose
         ):
@@ -63,7 +67,8 @@ class FrozenMaps:
         """Give each image's mean map, as (n, C)."""
         keys = content_keys(slices)
         distinct = dict(zip(keys, slices, strict=True))
-        names, found = list(distinct), {}
+        names = list(distinct)
+        found: dict[str, np.ndarray] = {}
         for rows, (maps, *_) in self.of(list(distinct.values())):
             means = maps.mean((1, 2, 3)).cpu().numpy()
             found |= {names[row]: mean for row, mean in zip(rows, means, strict=True)}
@@ -75,14 +80,14 @@ def train_heads(
     slices: list[Slice],
     labels: np.ndarray,
     shares: list[np.ndarray],
-    schedule: tuple[int | None, int],
+    epochs: int | None,
     seed: int,
 ) -> tuple[Projection, list[State], int]:
-    """Train a head on each share of the rows. ``schedule`` is the epochs and the fewest steps.
+    """Train a head on each share of the rows.
 
     Gives the projection of the maps, the heads' weights, and how many masks were used.
     """
-    (epochs, fewest_steps), workers = schedule, count_workers(frozen.n_jobs)
+    workers = count_workers(frozen.n_jobs)
     with computing(workers):
         few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
         found = {
@@ -97,7 +102,7 @@ def train_heads(
         projected = torch.empty(len(sample), *shape, dtype=torch.float16)
         for rows, tables in frozen.of(chosen):
             projected[rows] = projection(tables[0]).half().cpu()
-    data = TrainingSet(projected, torch.from_numpy(labels[sample]), masks, fewest_steps)
+    data = TrainingSet(projected, torch.from_numpy(labels[sample]), masks)
     with seeded(seed):
         heads = [Head(shape[-1], int(labels.max()) + 1) for _ in shares]
     stop = threading.Event()
@@ -118,6 +123,12 @@ class Heads:
     projection: Projection
     states: list[State]
     crop: bool
+
+    @cached_property
+    def key(self) -> str:
+        """A name that differs whenever the scores can."""
+        learned = self.projection.weight, self.projection.bias, self.states
+        return joblib.hash((self.frozen.jobs[0].key, self.crop, learned))
 
     def only(self, chosen: Iterable[bool]) -> Self:
         return replace(self, states=list(compress(self.states, chosen)))

@@ -9,13 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor
 
-from ..engine import Job
+from ..engine import Cache, Job
 from ..io import Slice
 from ._evidence import NOTHING, deep_logits, evidence
 from ._heads import Heads
 from ._voxels import Stack, rows_by_stack
 
 _TRAINING_VOXELS = 200_000
+_MOST_WEIGHT = 8.0  # No scan counts for more than this many typical ones, or less than the inverse.
 _AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
 _PEAK = 5  # A slice's peak is the mean of this many of its highest logits.
 
@@ -28,12 +29,13 @@ class Logistic:
     bias: float
 
     @classmethod
-    def fit(cls, X: np.ndarray, share: np.ndarray) -> Self:
+    def fit(cls, X: np.ndarray, share: np.ndarray, weight: np.ndarray | float = 1.0) -> Self:
         """Fit to each row's share of the positive class, which lies in [0, 1]."""
         mean, spread = X.mean(0), X.std(0) + 1e-6
-        standard, y = np.tile((X - mean) / spread, (2, 1)), np.repeat([1, 0], len(X))
-        weights = np.concatenate([share, 1 - share]) + 1e-6
-        model = LogisticRegression(max_iter=500).fit(standard, y, weights)
+        standard = np.tile((X - mean) / spread, (2, 1)).astype(float)
+        weights = np.concatenate([share * weight, (1 - share) * weight]) + 1e-6
+        model = LogisticRegression(solver="newton-cholesky")
+        model.fit(standard, np.repeat([1, 0], len(X)), weights)
         slopes = model.coef_[0] / spread
         return cls(slopes.astype(np.float32), float(model.intercept_[0] - slopes @ mean))
 
@@ -46,7 +48,7 @@ class ScanMap:
     """What was learned about whole scans.
 
     ``voxel`` weighs the evidence at a voxel. Where the labels say whether a lesion is present,
-    ``in_scan`` scores a slice from its scan's maps, and ``alone`` a picture from the heads' grid.
+    ``in_scan`` scores a slice from its scan's map, and ``alone`` a picture from the heads' grid.
     """
 
     voxel: Logistic
@@ -62,21 +64,24 @@ class ScanMap:
         Gives the result, unless all masks are empty; and the slices' logits, given ``present``.
         """
         stacks = {stack: rows for stack, rows in rows_by_stack(slices).items() if stack}
-        grids = {s: _grids(heads.only(unseen[:, rows[0]]), s).half() for s, rows in stacks.items()}
-        voxel = _fit_voxels(heads, grids, [image for image in slices if image.mask_source])
+        strangers = {stack: heads.only(unseen[:, rows[0]]) for stack, rows in stacks.items()}
+        voxel = _fit_voxels(strangers, [image for image in slices if image.mask_source])
         if voxel is None or present is None:
             return cls(voxel) if voxel else None, None
-        in_scan, alone = torch.empty(len(slices), 6), torch.empty(len(slices), 2)
+        in_scan, alone = torch.empty(len(slices), 2), torch.empty(len(slices), 2)
         for stack, rows in stacks.items():
-            positions, own = stack.positions([slices[row] for row in rows]), grids[stack].float()
-            in_scan[rows] = _summaries(cls(voxel)._maps(heads, stack, own), stack)[positions].cpu()
-            alone[rows] = _summary(own)[stack.nearest_deep([slices[row] for row in rows])].cpu()
+            own = [slices[row] for row in rows]
+            in_scan[rows] = cls(voxel)._summaries(strangers[stack], stack, own)
+            alone[rows] = _summary(_grids(strangers[stack], stack))[stack.nearest_deep(own)]
         scores = [Logistic.fit(table.numpy(), present.astype(float)) for table in (in_scan, alone)]
         return cls(voxel, *scores), scores[0](in_scan)
 
     def logits(self, heads: Heads, stack: Stack) -> Tensor:
         """Give the lesion map of a stack, as logits (slices, h, w)."""
-        return self._maps(heads, stack, _grids(heads, stack))[0]
+        head, columns = _evidence(heads, stack)
+        logits = columns.new_full(stack.shape, NOTHING)
+        logits[head] = self.voxel(columns).clamp(NOTHING, -NOTHING)
+        return logits
 
     def presence(self, heads: Heads, slices: list[Slice]) -> Tensor:
         """Give the logit that each slice shows a lesion."""
@@ -85,18 +90,14 @@ class ScanMap:
         for stack, rows in rows_by_stack(slices).items():
             own = [slices[row] for row in rows]
             if stack is None:
-                logits[rows] = self.alone(_summary(heads.mean_scores(own))).cpu()
+                logits[rows] = self.alone(_summary(heads.mean_scores(own)))
             else:
-                maps = self._maps(heads, stack, _grids(heads, stack))
-                logits[rows] = self.in_scan(_summaries(maps, stack))[stack.positions(own)].cpu()
+                logits[rows] = self.in_scan(self._summaries(heads, stack, own))
         return logits
 
-    def _maps(self, heads: Heads, stack: Stack, grids: Tensor) -> Tensor:
-        """Give three maps of logits: the lesion's, and the network's own, plain and smoothed."""
-        head, columns = _evidence(heads, stack, grids)
-        maps = columns.new_full((3, *stack.shape), NOTHING)
-        maps[:, head] = torch.stack([self.voxel(columns), *columns.T[:2]]).clamp(NOTHING, -NOTHING)
-        return maps
+    def _summaries(self, heads: Heads, stack: Stack, slices: list[Slice]) -> Tensor:
+        logits = self.logits(heads, stack)[stack.positions(slices)]
+        return _summary(logits, float(stack.spacing[1:].prod()))
 
 
 def lesion_present(slices: list[Slice], labels: np.ndarray, job: Job) -> np.ndarray | None:
@@ -114,41 +115,51 @@ def lesion_present(slices: list[Slice], labels: np.ndarray, job: Job) -> np.ndar
 
 
 def _grids(heads: Heads, stack: Stack) -> Tensor:
-    return heads.mean_scores([stack.slice_at(place) for place in stack.deep_positions])
+    """Give the heads' scores (deep slices, g, g). They are kept in memory for the next call."""
+    job = heads.frozen.jobs[0]
+    cache = Cache(True if isinstance(job.cache, str) else job.cache, f"grids-{heads.key}")
+    if (found := cache.get(stack.key)) is None:
+        scores = heads.mean_scores([stack.slice_at(place) for place in stack.deep_positions])
+        cache.put(stack.key, found := scores.cpu().numpy())
+    return torch.tensor(found, device=heads.frozen.device)
 
 
-def _evidence(heads: Heads, stack: Stack, grids: Tensor) -> tuple[Tensor, Tensor]:
+def _evidence(heads: Heads, stack: Stack) -> tuple[Tensor, Tensor]:
     """Give the head (slices, h, w) as booleans, and the evidence at each of its voxels."""
     job = heads.frozen.jobs[0]
-    deep = deep_logits(stack, grids, stack.head_squares(job) if heads.crop else None)
+    squares = stack.head_squares(job) if heads.crop else None
     voxels = stack.voxel_features(job)
-    return voxels[0] > 0, evidence(stack, deep, voxels)
+    return voxels[0] > 0, evidence(stack, deep_logits(stack, _grids(heads, stack), squares), voxels)
 
 
-def _fit_voxels(heads: Heads, grids: dict[Stack, Tensor], masked: list[Slice]) -> Logistic | None:
+def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> Logistic | None:
     """Learn how far to trust each kind of evidence, from the masks of these slices alone."""
     stacks = {stack: rows for stack, rows in rows_by_stack(masked).items() if stack}
     random, samples, shares = np.random.default_rng(0), [], []
     for stack, rows in stacks.items():
-        head, columns = _evidence(heads, stack, grids[stack].float())
+        head, columns = _evidence(heads[stack], stack)
         own, drawn = [masked[row] for row in rows], torch.full(stack.shape, torch.nan)
-        drawn[stack.positions(own)] = torch.stack(
-            [stack.drawn(s, heads.frozen.jobs[0]) for s in own]
-        )
+        job = heads[stack].frozen.jobs[0]
+        drawn[stack.positions(own)] = torch.stack([stack.drawn(image, job) for image in own])
         known = np.flatnonzero((drawn := drawn[head.cpu()]).isfinite())
         chosen = random.permutation(known)[: max(100, _TRAINING_VOXELS // len(stacks))]
         samples.append(columns[chosen].cpu().numpy())
         shares.append(drawn[chosen].numpy())
-    share = np.concatenate(shares)
-    return Logistic.fit(np.concatenate(samples), share) if share.any() else None
+    if not (sizes := np.array([share.sum() for share in shares])).any():
+        return None
+    weights = np.repeat(_scan_weights(sizes), [len(share) for share in shares])
+    return Logistic.fit(np.concatenate(samples), np.concatenate(shares), weights)
 
 
-def _summaries(maps: Tensor, stack: Stack) -> Tensor:
-    return torch.cat([_summary(logits, float(stack.spacing[1:].prod())) for logits in maps], 1)
+def _scan_weights(sizes: np.ndarray) -> np.ndarray:
+    """Weigh scans so that a small lesion counts as much as a large one. A healthy scan has 1."""
+    typical = np.median(sizes[sizes > 0])
+    return (typical / np.where(sizes > 0, sizes, typical)).clip(1 / _MOST_WEIGHT, _MOST_WEIGHT)
 
 
 def _summary(logits: Tensor, cell_area: float = 1.0) -> Tensor:
     """Give the peak and the log of the lesion's area in each slice (n, h, w), as (n, 2)."""
     logits = logits.flatten(1)
     peak = logits.topk(min(_PEAK, logits.shape[1])).values.mean(1)
-    return torch.stack([peak, (cell_area * (logits.sigmoid() * (logits > 0)).sum(1)).log1p()], 1)
+    area = cell_area * (logits.sigmoid() * (logits > 0)).sum(1)
+    return torch.stack([peak, area.log1p()], 1).cpu()

@@ -85,16 +85,16 @@ class Stack:
     def voxel_features(self, job: Job) -> Tensor:
         """Give (2 + sequences, *shape): the head, its inner part, and each relative intensity."""
         cache = Cache(job.cache, f"voxels-{ALGORITHMS['scan maps']}")
-        if (found := cache.get(self._key)) is None:
-            cache.put(self._key, found := self._compute(job.runtime.device).half().cpu().numpy())
+        if (found := cache.get(self.key)) is None:
+            cache.put(self.key, found := self._compute(job.runtime.device).half().cpu().numpy())
         return torch.tensor(found, device=job.runtime.device).float()
 
     def head_squares(self, job: Job) -> np.ndarray:
         """Give top, left, height and width of each deep slice's square, as shares of the image."""
         cache = Cache(job.cache, f"squares-{ALGORITHMS['scan maps']}")
-        if (found := cache.get(self._key)) is None:
+        if (found := cache.get(self.key)) is None:
             squares = [_head_square(self.slice_at(place)) for place in self.deep_positions]
-            cache.put(self._key, found := np.array(squares, np.float32))
+            cache.put(self.key, found := np.array(squares, np.float32))
         return found
 
     def drawn(self, image: Slice, job: Job) -> Tensor:
@@ -109,7 +109,8 @@ class Stack:
         return torch.tensor(found).float()
 
     @cached_property
-    def _key(self) -> str:
+    def key(self) -> str:
+        """The name of the stack in a cache."""
         digests = [self.scan.aligned[name].digest() for name in self.sequences]
         return hashlib.sha256(f"{digests} {self.plane}".encode()).hexdigest()[:40]
 
