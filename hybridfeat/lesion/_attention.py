@@ -14,10 +14,12 @@ from torch.optim.lr_scheduler import OneCycleLR
 FINE = 2  # the head scores FINE x FINE points in each cell of the map
 CHANNELS = 256  # the most that the projection keeps
 
+_MOST_VALUES = 40_000_000  # With more, the projection learns from a part of the patches.
 _HIDDEN = 64
 _BATCH = 16
 _RATE = 4e-3
 _DROPOUT = 0.2
+_SHARPER = 3.0
 _EPOCHS, _FEWEST_STEPS = 10, 200
 _OUTLINE_WEIGHT, _FOCUS_WEIGHT = 10.0, 0.5
 
@@ -34,18 +36,21 @@ class Projection:
 
     @classmethod
     def fit(cls, maps: Tensor) -> Self:
-        patches = maps.flatten(0, -2).float()
+        patches = maps.flatten(0, -2)
+        patches = patches[:: 1 + 2 * (patches.numel() // _MOST_VALUES)].float()  # The step is odd.
         mean, spread = patches.mean(0), patches.std(0, correction=0)
         scale = torch.where(spread > 0, 1 / spread.clamp_min(1e-2 * spread.mean()), 0)
         patches = (patches - mean) * scale
-        variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).double())
+        variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
         variances = variances[-CHANNELS:].clamp_min(1e-3)
         gains = variances**-0.25 / variances.sqrt().mean().sqrt()
-        weight = scale[:, None] * (axes[:, -CHANNELS:] * gains).float()
+        weight = scale[:, None] * axes[:, -CHANNELS:] * gains
         return cls(weight.numpy(), (-mean @ weight).numpy())
 
     def __call__(self, maps: Tensor) -> Tensor:
-        weight, bias = (torch.tensor(a, device=maps.device) for a in (self.weight, self.bias))
+        # Torch shares only writable arrays, and a worker process may get others.
+        writable = (np.require(array, requirements="W") for array in (self.weight, self.bias))
+        weight, bias = (torch.as_tensor(array, device=maps.device) for array in writable)
         return F.linear(maps.float(), weight.T, bias)
 
 
@@ -70,6 +75,11 @@ class Head(nn.Module):
         x = x + self.context(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         scores = F.pixel_shuffle(self.score(x).permute(0, 3, 1, 2), FINE)[:, 0]
         return scores, self.classify((attention(scores)[..., None] * x).sum((1, 2)))
+
+    def sharpen(self) -> None:
+        """Narrow the attention. Labels alone leave it spread over much that is not lesion."""
+        for parameter in self.score.parameters():
+            parameter.data *= _SHARPER
 
 
 def attention(scores: Tensor) -> Tensor:

@@ -50,23 +50,24 @@ def deep_logits(stack: Stack, scores: Tensor, squares: np.ndarray | None) -> Ten
 
 def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
     """Give (voxels of the head, 5 + 2 x sequences) logits. The first five are the network's own."""
-    head, inner, *intensities = voxels
-    head, chance = head > 0, deep.sigmoid()
-    columns = [deep[head], blur(deep, stack.spacing, 2)[head]]
-    columns += [blur(chance, stack.spacing, mm)[head].logit(1e-3) for mm in (4, 12)]
+    head, chance = voxels[0].flatten().nonzero()[:, 0], deep.sigmoid()
+    _, inner, *intensities = voxels.flatten(1).index_select(1, head)
+    columns = [deep.take(head), blur(deep, stack.spacing, 2).take(head)]
+    columns += [blur(chance, stack.spacing, mm).take(head).logit(1e-3) for mm in (4, 12)]
     # The network is timid in some scans and bold in others. Its peak tells which, unless it is
     # so low that there may be no lesion.
     peak = blur(deep, stack.spacing, 4).max().clamp_min(_LOWEST_PEAK)
     columns.append(peak.expand_as(columns[0]))
     per_cell = np.rint(_CELL / stack.spacing).clip(1).astype(int)
     cells = -(-np.array(stack.shape) // per_cell)
-    place = head.nonzero() // torch.tensor(per_cell, device=deep.device)
-    cell = (place[:, 0] * cells[1] + place[:, 1]) * cells[2] + place[:, 2]
+    z, y, x = (torch.arange(n).to(head) // k for n, k in zip(stack.shape, per_cell, strict=True))
+    cell = ((z[:, None, None] * cells[1] + y[:, None]) * cells[2] + x).take(head)
+    chance = chance.take(head)
     for intensity in intensities:
         # The scalp is as bright as a lesion, so the outer and the inner head are asked apart.
-        table, read = _tally(intensity[head], chance[head], inner[head].long(), 2, 21)
+        table, read = _tally(intensity, chance, inner.long(), 2, 21)
         columns.append(read(table))
-        table, read = _tally(intensity[head], chance[head], cell, int(cells.prod()), 13)
+        table, read = _tally(intensity, chance, cell, int(cells.prod()), 13)
         nearby = blur(table.unflatten(-1, cells.tolist()), per_cell * stack.spacing, _REACH)
         columns.append(read(nearby.flatten(2)))
     return torch.stack(columns, 1)
@@ -89,7 +90,8 @@ def _tally(
         table.index_add_(1, entry, torch.stack([share * chance, share]))
 
     def read(sums: Tensor) -> Tensor:
-        lesion, count = torch.stack([sums.flatten(1)[:, e] * share for e, share in shares]).sum(0)
+        lower, higher = (sums.flatten(1).index_select(1, entry) * share for entry, share in shares)
+        lesion, count = lower + higher
         return (lesion / (count + 1e-3)).logit(1e-3)
 
     return table.view(2, n_levels, n_regions), read

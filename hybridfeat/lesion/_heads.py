@@ -112,7 +112,10 @@ def train_heads(
         train_head(heads[i], data, rows, epochs, seed + i, frozen.device, stop)
 
     in_threads(train, range(len(heads)), workers, stop)
-    return projection, [state_of(head) for head in heads], int(masks[:, 0, 0].isfinite().sum())
+    if not (n_masks := int(masks[:, 0, 0].isfinite().sum())):
+        for head in heads:
+            head.sharpen()
+    return projection, [state_of(head) for head in heads], n_masks
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,10 @@ def blur(values: Tensor, spacing: np.ndarray, millimetres: float) -> Tensor:
         places = torch.arange(values.shape[axis], device=values.device) * step
         weights = torch.exp(-0.5 * ((places[:, None] - places) / millimetres) ** 2)
         weights = F.normalize(weights * (weights > 1e-4), p=1)
-        values = (values.movedim(axis, -1) @ weights.T).movedim(-1, axis)
+        if axis == -1:
+            values = values @ weights.T
+        else:  # The later axes make the columns of one product, so that nothing is transposed.
+            values = (weights @ values.flatten(axis + 1)).view_as(values)
     return values
 
 
