@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from sklearn.model_selection import PredefinedSplit
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 import hybridfeat as hf
@@ -67,6 +66,8 @@ def timm_loop(model, paths, batch_size=32):
 
 def run(model, data, folds=5):
     """Evaluate by patient, in stratified folds or in those of a column."""
+    from sklearn.model_selection import PredefinedSplit  # The peers' processes do not need it.
+
     cv = PredefinedSplit(data.frame[folds]) if isinstance(folds, str) else folds
     return hf.evaluate(model, data.images, data.target, groups=data.groups, cv=cv)
 

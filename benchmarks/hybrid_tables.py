@@ -23,7 +23,9 @@ def arguments(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the data set's folder or manifest")
     parser.add_argument("--cache", default="hybridfeat-cache", help="keeps features and results")
-    parser.add_argument("--folds", type=int, default=10)
+    parser.add_argument("--folds", type=int, default=10, help="for the paper's tables")
+    parser.add_argument("--unet-steps", type=int, default=1500)
+    parser.add_argument("--only-lesion", action="store_true", help="skip the paper's tables")
     return parser
 
 
@@ -51,21 +53,18 @@ def row(name, modality, data, cell, papers_backbone, settings):
     recipe, backbone, classifier = cell
     key = name, recipe, papers_backbone, classifier, "t2" if name == "tcia" else modality
     ways = [paper_rates(PAPER.loc[key]) if key in PAPER.index else None]
-    for by_patient in (False, True):
-        ways.append(our_rates(data, cell, by_patient, settings) if has_weights(backbone) else None)
+    ways += [our_rates(data, cell, by_patient, settings) for by_patient in (False, True)]
     figures = [" / ".join(f"{100 * w[i]:.1f}" if w else "-" for w in ways) for i in range(6)]
-    note = "" if has_weights(backbone) else " (not run: no weights)"
-    return [f"{recipe}, {backbone}, {classifier}{note}", modality.upper(), *figures]
+    return [f"{recipe}, {backbone}, {classifier}", modality.upper(), *figures]
 
 
 def print_tables(name, datasets, settings):
     """Print the tables for ``datasets``, a dict from modality to data."""
     vgg = "vgg19" if has_weights("vgg19") else "vgg16"
     tables = {
-        "Backbones": [(("deep", b, "softmax"), b) for b in BACKBONES],
+        "Backbones": [(("deep", b, "softmax"), b) for b in BACKBONES if has_weights(b)],
         "Classifiers on deep features": [(("deep", vgg, c), "vgg19") for c in CLASSIFIERS],
         "Classifiers on fused features": [(("hybrid", vgg, c), "vgg19") for c in CLASSIFIERS],
-        "The lesion recipe": [(("lesion", "dinov2", "svm-rbf"), None)],
     }
     for modality, data in datasets.items():
         if data.groups is None:
@@ -75,12 +74,13 @@ def print_tables(name, datasets, settings):
         f"Each cell, in %: the paper's (**other data**) / ours, {settings.folds} folds by slice /\n"
         "ours, by patient. Tumour is the positive class. The paper's classifier rows use VGG19."
     )
+    if lacking := [backbone for backbone in BACKBONES if not has_weights(backbone)]:
+        print(f"Not run, for want of weights: {', '.join(lacking)}.")
     header = ["Recipe, backbone, classifier", "Modality", "ACC", "PRE", "SEN", "SPE", "F1", "NPV"]
     for title, cells in tables.items():
         rows = [
             row(name, modality, data, *cell, settings)
             for cell in cells
             for modality, data in datasets.items()
-            if cell[1] or modality == next(iter(datasets))  # the lesion recipe has one row
         ]
         print(f"\n### {title}\n\n{markdown(header, rows)}", flush=True)
