@@ -139,15 +139,20 @@ def peer(data, recipe, settings):
         features(s.select(["flair"]), MORPHOLOGY | {"new_spacing": 2.0}) for s in data.images
     ]
     rows = [outlines, *([features(s, own) for s in data.images] for own in (STANDARD, WAVELETS))]
-    tables = list(map(pd.DataFrame, rows))
-    model = make_pipeline(SimpleImputer(), hf.SerialFusion(), recipe()["classifier"])
-    for name, parts in {"MIRP": tables[:2], "MIRP with wavelets": tables}.items():
-        table = (
-            pd.concat(parts, axis=1).replace([np.inf, -np.inf], np.nan).dropna(axis=1, how="all")
+    shape, standard, wavelets = (
+        pd.DataFrame(own).replace([np.inf, -np.inf], np.nan).dropna(axis=1, how="all")
+        for own in rows
+    )
+    is_intensity = standard.columns.get_level_values(1).str.match("(loc|stat|ih|ivh)_")
+    blocks = [shape, standard.loc[:, is_intensity], standard.loc[:, ~is_intensity]]
+    # Like ours, its blocks get equal weights, so that the many texture columns do not drown the rest.
+    for name, parts in {"MIRP": blocks, "MIRP with wavelets": [*blocks, wavelets]}.items():
+        fusion = hf.SerialFusion([part.shape[1] for part in parts], weights=[1] * len(parts))
+        model, table = (
+            make_pipeline(SimpleImputer(), fusion, recipe()["classifier"]),
+            np.hstack(parts),
         )
-        show_tasks(
-            f"{name}, {table.shape[1]} features", model, table.to_numpy(), data, settings.repeats
-        )
+        show_tasks(f"{name}, {table.shape[1]} features", model, table, data, settings.repeats)
 
 
 def found(data, recipe, settings):

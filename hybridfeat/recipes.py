@@ -97,7 +97,9 @@ class Recipe(Pipeline):
         """
         for number, (_, step) in enumerate(self.steps):
             part = step.estimator_ if isinstance(step, SensitivityClassifier) else step
-            if hasattr(part, "describe"):
+            if any(
+                hasattr(part, f"{call}_and_describe") for call in ("transform", "predict_proba")
+            ):
                 return number, part
         return len(self.steps) - 1, None
 

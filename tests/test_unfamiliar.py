@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import hybridfeat as hf
-from hybridfeat.familiarity import learn_familiarity
+from hybridfeat.familiarity import Gaussian, learn_familiarity
 from hybridfeat.io import VoxelArray
 from hybridfeat.prediction import predict_scores, summarise_scans, why_unchecked
 from tests.helpers import TinyNet, dwt_svm, picture, small_recipe
@@ -24,6 +25,17 @@ def patients(count, seed):
     return rows.reshape(-1, 40) * np.logspace(-2, 2, 40), np.arange(count).repeat(10)
 
 
+def test_held_out_distances_are_those_of_a_fit_without_the_patient(monkeypatch):
+    monkeypatch.setattr("hybridfeat.familiarity._spaces._SHRINKAGE", 1e-12)
+    X, groups = patients(8, 0)
+    X, was_fitted = X[:, 18:24], np.arange(80) % 7 > 0
+    found = Gaussian.fit(X[was_fitted]).held_out_log_distance(X, was_fitted, groups)
+    for patient in range(8):
+        others = EmpiricalCovariance().fit(X[was_fitted & (groups != patient)])
+        expected = others.mahalanobis(X[groups == patient])
+        assert_allclose(np.expm1(found[groups == patient]), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("known", [True, False])
 def test_few_new_patients_are_marked_and_most_from_another_source(known):
     (X, groups), (new, _) = patients(80, 0), patients(400, 1)
@@ -32,7 +44,7 @@ def test_few_new_patients_are_marked_and_most_from_another_source(known):
     assert familiarity.is_unfamiliar(new + 1.5 * X.std(0), None).mean() > 0.9
 
 
-@pytest.mark.parametrize("name", ["texture", "hybrid", "lesion", "finetune"])
+@pytest.mark.parametrize("name", ["texture", "hybrid", "lesion", "finetune", "capsnet"])
 def test_each_kind_of_recipe_marks_pictures_that_are_no_heads(name, phantoms, tmp_path):
     model = small_recipe(name).fit(phantoms.images[:36], phantoms.target[:36])
     X = [*STRANGE, *phantoms.images[36:]]

@@ -14,15 +14,15 @@ from typing import Any, Self
 
 import numpy as np
 from cachetools import LRUCache, cached
-from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import randomized_svd
 
 from ..folds import clumps, encode
 from ..io import Slice
-from ._spaces import Gaussian, Sketch
+from ._spaces import Gaussian, Sketch, typical_rows
 
-_FOLDS, _FEWEST_PATIENTS = 10, 3
-_FLAGGED, _FLAGGED_AS_FAR = 0.016, 0.0075  # These are the shares of held-out rows past the limits.
+_FEWEST_PATIENTS = 3
+_FLAGGED = 0.016  # This share of held-out rows passes one limit or the other.
+_FLAGGED_AS_FAR = 0.005  # About this share passes the first.
 _NEIGHBOURS, _NEIGHBOUR_AXES = 30, 32
 # Where distances are larger they also scatter more, so the limit rises faster than their mean.
 _SLOPE = 1.5
@@ -45,25 +45,23 @@ class Familiarity:
     @classmethod
     def fit(cls, described: np.ndarray, patients: np.ndarray, at_end: np.ndarray) -> Self:
         """Learn from descriptions (n, d). ``patients`` numbers them from 0."""
-        sketch, folds = Sketch.fit(described), patients % _FOLDS
-        points = sketch(described)
-        # Blank slices are all alike, and there may be many. They count once.
-        first_of = {row.tobytes(): number for number, row in enumerate(described)}
-        is_distinct = np.isin(np.arange(len(points)), list(first_of.values()))
+        sketch = Sketch.fit(described)
+        is_typical = typical_rows(points := sketch(described))
+        gaussian = Gaussian.fit(points[is_typical])
+        distances = gaussian.held_out_log_distance(points, is_typical, patients)
         count = min(_NEIGHBOUR_AXES, *points.shape)
         axes = randomized_svd(points, count, n_iter=2, random_state=0)[2].T
-        places, distances, usual = points @ axes, np.empty(len(points)), np.empty(len(points))
-        held_out = [folds == fold for fold in np.unique(folds)]
-        for held in held_out:
-            others = points[~held & is_distinct if (~held & is_distinct).any() else ~held]
-            distances[held] = Gaussian.fit(others).log_distance(points[held])
-        for held in held_out:
-            usual[held] = _usual(places[held], places[~held], distances[~held])
-        distance_limit = _limit(distances[is_distinct], _FLAGGED_AS_FAR)
+        places, usual = points @ axes, np.empty(len(points))
+        for patient in np.unique(patients):
+            own = patients == patient
+            usual[own] = _usual(places[own], places[~own], distances[~own])
+        # A lone picture may be from the end of a scan, where slices of pure noise lie. So the limit
+        # is halfway between that of the inner slices and that of all.
+        inner = distances if at_end.all() else distances[~at_end]
+        distance_limit = (_limit(inner, _FLAGGED_AS_FAR) + _limit(distances, _FLAGGED_AS_FAR)) / 2
         is_far = (distances > distance_limit) & ~at_end
         share_left = max(_FLAGGED - is_far.mean(), _FLAGGED_AS_FAR)
         excess_limit = _limit((distances - _SLOPE * usual)[~is_far], share_left)
-        gaussian = Gaussian.fit(points[is_distinct])
         return cls(sketch, gaussian, axes, places, distances, distance_limit, excess_limit)
 
     def is_unfamiliar(self, described: Any, images: Sequence[Any] | None) -> np.ndarray:
@@ -83,7 +81,7 @@ class Familiarity:
 def _usual(new: np.ndarray, places: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """Give the mean distance of the training rows that are most like each new one."""
     count = min(_NEIGHBOURS, len(places))
-    nearest = np.argpartition(euclidean_distances(new, places, squared=True), count - 1)
+    nearest = np.argpartition((places**2).sum(1) - 2 * new @ places.T, count - 1)
     return distances[nearest[:, :count]].mean(1)
 
 

@@ -32,7 +32,7 @@ class Sketch:
     def __call__(self, described: np.ndarray) -> np.ndarray:
         standard = ((described - self.mean) * self.gain).clip(-_FARTHEST, _FARTHEST)
         padded = np.pad(standard, [(0, 0), (0, -len(self.mean) % self.width)])
-        return padded.reshape(len(padded), -1, self.width).sum(1).astype(np.float32)
+        return padded.reshape(len(padded), -1, self.width).sum(1)
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,42 @@ class Gaussian:
     factor: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray) -> Self:
-        radii = np.linalg.norm(points - points.mean(0), axis=1)
-        typical = points[radii <= np.quantile(radii, 1 - _ODDEST, method="higher")]
+    def fit(cls, typical: np.ndarray) -> Self:
         centred = typical - (mean := typical.mean(0))
-        covariance = (centred.T @ centred).astype(float) / len(centred)
+        covariance = centred.T @ centred / len(centred)
         added = _SHRINKAGE * covariance.diagonal().mean() or 1.0
-        factor = cholesky(covariance + added * np.eye(len(mean)), lower=True)
-        return cls(mean, factor.astype(np.float32))
+        return cls(mean, cholesky(covariance + added * np.eye(len(mean)), lower=True))
+
+    def whiten(self, points: np.ndarray) -> np.ndarray:
+        return solve_triangular(self.factor, (points - self.mean).T, lower=True).T
 
     def log_distance(self, points: np.ndarray) -> np.ndarray:
         """Give the logarithm of one plus each row's squared Mahalanobis distance."""
-        whitened = solve_triangular(self.factor, (points - self.mean).T, lower=True)
-        return np.log1p(np.square(whitened, dtype=float).sum(0))
+        return np.log1p(np.square(self.whiten(points)).sum(1))
+
+    def held_out_log_distance(
+        self, points: np.ndarray, was_fitted: np.ndarray, patients: np.ndarray
+    ) -> np.ndarray:
+        """Give each row's ``log_distance`` as if the fit had lacked all rows of its patient.
+
+        Woodbury's identity takes a patient out of the covariance, so nothing is fitted again.
+        """
+        whitened, total, squares = self.whiten(points), was_fitted.sum(), np.empty(len(points))
+        for patient in np.unique(patients):
+            is_own = patients == patient
+            taken = whitened[is_own & was_fitted]
+            left = max(1, total - len(taken))
+            offsets = whitened[is_own] + taken.sum(0) / left
+            taken = np.vstack([taken, taken.sum(0) / np.sqrt(left)])
+            overlap = taken @ offsets.T
+            solved = np.linalg.solve(total * np.eye(len(taken)) - taken @ taken.T, overlap)
+            squares[is_own] = left / total * ((offsets**2).sum(1) + (overlap * solved).sum(0))
+        return np.log1p(squares.clip(0))
+
+
+def typical_rows(points: np.ndarray) -> np.ndarray:
+    """Mark the rows that are not among the oddest. Of equal rows, such as blanks, one counts."""
+    one_of_each = {row.tobytes(): number for number, row in enumerate(points)}
+    is_distinct = np.isin(np.arange(len(points)), list(one_of_each.values()))
+    radii = np.linalg.norm(points - points[is_distinct].mean(0), axis=1)
+    return is_distinct & (radii <= np.quantile(radii[is_distinct], 1 - _ODDEST, method="higher"))

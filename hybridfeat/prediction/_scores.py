@@ -7,7 +7,6 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from ..classifiers import Augmented, SensitivityClassifier
-from ..engine import remembering
 from ..io import images_in
 from ..recipes import Recipe
 
@@ -24,11 +23,8 @@ def predict_scores(model: Any, X: Any, classes: Any = None, *, check: bool = Fal
     steps, classifier = _steps_and_classifier(model)
     inputs, described, probabilities = X, None, None
     for step in steps:
-        if step is describer and hasattr(step, "transform_and_describe"):
+        if step is describer:
             inputs, described = step.transform_and_describe(inputs)
-        elif step is describer:
-            with remembering():
-                inputs, described = step.transform(inputs), step.describe(inputs)
         else:
             inputs = step.transform(inputs)
     if hasattr(describer, "predict_proba_and_describe"):

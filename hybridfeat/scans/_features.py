@@ -22,7 +22,7 @@ from ..engine import (
     SETTINGS,
     Cache,
     ImageTransformer,
-    Pixels,
+    cache_place,
     count_workers,
     in_threads,
 )
@@ -216,8 +216,7 @@ class ScanFeatures(ImageTransformer):
         return describe_columns(self.blocks_, self.sequences_, self.n_channels_, self.categories_)
 
     def _cache(self) -> Cache:
-        place = self._job(Pixels(1)).cache
-        return Cache(place, f"scans-{ALGORITHMS['scan features']}")
+        return Cache(cache_place(self.cache), f"scans-{ALGORITHMS['scan features']}")
 
     def _fit_scans(self, scans: list[Scan], y: Any) -> list[dict[str, np.ndarray]]:
         labels = None if y is None else check_labels(y, len(scans))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ..deep import NetworkExtractor, layer_maps
+from ..deep import NetworkExtractor, layer_maps, to_half
 from ..engine import BatchFunction, Runtime, resize
 from ..io import PLANES, Scan, Slice, cut, sections
 from ..texture import ALL_FAMILIES, Texture
@@ -76,9 +76,11 @@ class Maps(NetworkExtractor):
 
         def maps(images: torch.Tensor) -> torch.Tensor:
             layers = [layer for layer, _ in network(images)]
+            if any(layer.ndim != 4 for layer in layers):
+                raise ValueError("A region needs maps, but a layer gives a vector. Name others.")
             side = min(max(layer.shape[2] for layer in layers), self.size // 14)
             joined = torch.cat([F.adaptive_avg_pool2d(layer, side) for layer in layers], 1)
-            return joined.permute(0, 2, 3, 1).half()
+            return to_half(joined.permute(0, 2, 3, 1))
 
         return runtime.in_arithmetic(maps, self.probe)
 
