@@ -66,8 +66,11 @@ def joined(*makers, network=True):
         for make in makers:
             if (make, stack.key) not in KEPT:
                 KEPT[make, stack.key] = make(stack, voxels).half()
-        own = [evidence(stack, deep, voxels)] if network else []
-        return torch.cat([*own, *(KEPT[make, stack.key].float() for make in makers)], 1)
+        # Without the network, zeros stand where the recipe expects its peak.
+        own = (
+            evidence(stack, deep, voxels) if network else torch.zeros(voxels[0].count_nonzero(), 1)
+        )
+        return torch.cat([own, *(KEPT[make, stack.key].float() for make in makers)], 1)
 
     return columns
 

@@ -17,7 +17,6 @@ from ._voxels import Stack, blur
 
 NOTHING = -10.0  # This is the logit outside the head.
 
-_LOWEST_PEAK = -1.0
 _DARKEST, _BRIGHTEST = -3.0, 7.0  # These are relative intensities.
 _CELL, _REACH = 6.0, 12.0  # These millimetres say what counts as nearby.
 
@@ -49,15 +48,15 @@ def deep_logits(stack: Stack, scores: Tensor, squares: np.ndarray | None) -> Ten
 
 
 def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
-    """Give (voxels of the head, 5 + 2 x sequences) logits. The first five are the network's own."""
+    """Give (voxels of the head, 5 + 2 x sequences) logits. The first five are the network's own.
+
+    The very first is its peak in the whole scan, and so the same for all voxels.
+    """
     head, chance = voxels[0].flatten().nonzero()[:, 0], deep.sigmoid()
     _, inner, *intensities = voxels.flatten(1).index_select(1, head)
-    columns = [deep.take(head), blur(deep, stack.spacing, 2).take(head)]
+    peak = blur(deep, stack.spacing, 4).max().expand(len(head))
+    columns = [peak, deep.take(head), blur(deep, stack.spacing, 2).take(head)]
     columns += [blur(chance, stack.spacing, mm).take(head).logit(1e-3) for mm in (4, 12)]
-    # The network is timid in some scans and bold in others. Its peak tells which, unless it is
-    # so low that there may be no lesion.
-    peak = blur(deep, stack.spacing, 4).max().clamp_min(_LOWEST_PEAK)
-    columns.append(peak.expand_as(columns[0]))
     per_cell = np.rint(_CELL / stack.spacing).clip(1).astype(int)
     cells = -(-np.array(stack.shape) // per_cell)
     z, y, x = (torch.arange(n).to(head) // k for n, k in zip(stack.shape, per_cell, strict=True))

@@ -1,6 +1,7 @@
 """One lesion map for a whole scan, and each slice's score from it."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -13,10 +14,11 @@ from ..engine import Cache, Job
 from ..io import Slice
 from ._evidence import NOTHING, deep_logits, evidence
 from ._heads import Heads
-from ._voxels import Stack, rows_by_stack
+from ._voxels import Stack, blur, rows_by_stack
 
 _TRAINING_VOXELS = 200_000
 _MOST_WEIGHT = 8.0  # No scan counts for more than this many typical ones, or less than the inverse.
+_FAINT = 0.05  # This share of the training lesions counts as the faintest.
 _AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
 _PEAK = 5  # A slice's peak is the mean of this many of its highest logits.
 
@@ -47,11 +49,13 @@ class Logistic:
 class ScanMap:
     """What was learned about whole scans.
 
-    ``voxel`` weighs the evidence at a voxel. Where the labels say whether a lesion is present,
-    ``in_scan`` scores a slice from its scan's map, and ``alone`` a picture from the heads' grid.
+    ``voxel`` weighs the evidence at a voxel; see ``_from_faint`` for ``faint_peak``. Where the
+    labels say whether a lesion is present, ``in_scan`` scores a slice from its scan's map, and
+    ``alone`` a picture from the heads' grid.
     """
 
     voxel: Logistic
+    faint_peak: float
     in_scan: Logistic | None = None
     alone: Logistic | None = None
 
@@ -65,22 +69,22 @@ class ScanMap:
         """
         stacks = {stack: rows for stack, rows in rows_by_stack(slices).items() if stack}
         strangers = {stack: heads.only(unseen[:, rows[0]]) for stack, rows in stacks.items()}
-        voxel = _fit_voxels(strangers, [image for image in slices if image.mask_source])
-        if voxel is None or present is None:
-            return cls(voxel) if voxel else None, None
+        learned = _fit_voxels(strangers, [image for image in slices if image.mask_source])
+        if learned is None or present is None:
+            return cls(*learned) if learned else None, None
         in_scan, alone = torch.empty(len(slices), 2), torch.empty(len(slices), 2)
         for stack, rows in stacks.items():
             own = [slices[row] for row in rows]
-            in_scan[rows] = cls(voxel)._summaries(strangers[stack], stack, own)
+            in_scan[rows] = cls(*learned)._summaries(strangers[stack], stack, own)
             alone[rows] = _summary(_grids(strangers[stack], stack))[stack.nearest_deep(own)]
-        scores = [Logistic.fit(table.numpy(), present.astype(float)) for table in (in_scan, alone)]
-        return cls(voxel, *scores), scores[0](in_scan)
+        by_map, by_grid = (Logistic.fit(t.numpy(), present.astype(float)) for t in (in_scan, alone))
+        return cls(*learned, by_map, by_grid), by_map(in_scan)
 
     def logits(self, heads: Heads, stack: Stack) -> Tensor:
         """Give the lesion map of a stack, as logits (slices, h, w)."""
         head, columns = _evidence(heads, stack)
         logits = columns.new_full(stack.shape, NOTHING)
-        logits[head] = self.voxel(columns).clamp(NOTHING, -NOTHING)
+        logits[head] = self.voxel(_from_faint(columns, self.faint_peak)).clamp(NOTHING, -NOTHING)
         return logits
 
     def presence(self, heads: Heads, slices: list[Slice]) -> Tensor:
@@ -96,7 +100,7 @@ class ScanMap:
         return logits
 
     def _summaries(self, heads: Heads, stack: Stack, slices: list[Slice]) -> Tensor:
-        logits = self.logits(heads, stack)[stack.positions(slices)]
+        logits = blur(self.logits(heads, stack), stack.spacing, 2)[stack.positions(slices)]
         return _summary(logits, float(stack.spacing[1:].prod()))
 
 
@@ -132,7 +136,7 @@ def _evidence(heads: Heads, stack: Stack) -> tuple[Tensor, Tensor]:
     return voxels[0] > 0, evidence(stack, deep_logits(stack, _grids(heads, stack), squares), voxels)
 
 
-def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> Logistic | None:
+def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> tuple[Logistic, float] | None:
     """Learn how far to trust each kind of evidence, from the masks of these slices alone."""
     stacks = {stack: rows for stack, rows in rows_by_stack(masked).items() if stack}
     random, samples, shares = np.random.default_rng(0), [], []
@@ -143,12 +147,28 @@ def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> Logistic | No
         drawn[stack.positions(own)] = torch.stack([stack.drawn(image, job) for image in own])
         known = np.flatnonzero((drawn := drawn[head.cpu()]).isfinite())
         chosen = random.permutation(known)[: max(100, _TRAINING_VOXELS // len(stacks))]
-        samples.append(columns[chosen].cpu().numpy())
+        samples.append(columns[chosen].cpu())
         shares.append(drawn[chosen].numpy())
     if not (sizes := np.array([share.sum() for share in shares])).any():
         return None
+    peaks = [float(sample[0, 0]) for sample in compress(samples, sizes > 0)]
+    faint_peak = float(np.quantile(peaks, _FAINT))
     weights = np.repeat(_scan_weights(sizes), [len(share) for share in shares])
-    return Logistic.fit(np.concatenate(samples), np.concatenate(shares), weights)
+    table = _from_faint(torch.cat(samples), faint_peak).numpy()
+    voxel = Logistic.fit(table, np.concatenate(shares), weights)
+    if voxel.weights[0] > 0:  # That would favour a lesion in a scan where the network sees none.
+        table[:, 0] = 0
+        voxel = Logistic.fit(table, np.concatenate(shares), weights)
+    return voxel, faint_peak
+
+
+def _from_faint(columns: Tensor, faint_peak: float) -> Tensor:
+    """Replace the network's peak by its distance from that of the faintest training lesions.
+
+    Above that, the network is bold in this scan and outlines too much. Below it, there may be no
+    lesion at all. Either way, the evidence should count for less.
+    """
+    return torch.cat([(columns[:, :1] - faint_peak).abs(), columns[:, 1:]], 1)
 
 
 def _scan_weights(sizes: np.ndarray) -> np.ndarray:
