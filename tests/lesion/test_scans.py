@@ -56,6 +56,13 @@ def test_no_lesion_is_forced_on_a_healthy_scan(fitted):
     assert hf.locate(fitted, HEALTHY).get_fdata().max() < 0.5
 
 
+def test_no_lesion_is_forced_by_a_model_that_saw_no_healthy_scan():
+    sick = TRAIN[[image.scan.mask.any() for image in TRAIN.images]]
+    model = recipe().fit(sick.images, sick.target)
+    assert set(model.predict(HEALTHY.slices())) == {"normal"}
+    assert model.score(TEST.images, TEST.target) > 0.9
+
+
 def test_a_second_lesion_a_tenth_the_size_shows_too(fitted):
     voxels = HEALTHY.to_nifti().get_fdata()
     places = np.moveaxis(np.indices(voxels.shape), 0, -1) * HEALTHY.grid.spacing
