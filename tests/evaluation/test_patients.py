@@ -42,7 +42,7 @@ def test_the_figures_of_repeated_folds_are_the_means_of_the_repeats():
     assert result.per_repeat["auc"].nunique() == 3
     assert_allclose(result.metrics["value"], result.per_repeat.mean()[result.metrics.index])
     assert_allclose(result.auc_per_class.loc["b", "value"], np.mean([auc(p, "b") for p in repeats]))
-    assert result.confusion.sum(axis=None) == pytest.approx(135)
+    assert result.confusion.to_numpy().sum() == pytest.approx(135)
     # Repeats add no patients, so they must not narrow the interval as new patients would.
     once = hf.evaluate(GaussianNB(), X, Y, groups=GROUPS, cv=3)
     widths = [r.metrics.loc["auc", "high"] - r.metrics.loc["auc", "low"] for r in (result, once)]
