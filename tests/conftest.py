@@ -13,6 +13,11 @@ HAS_GPU, FINDS_GPU = torch.cuda.is_available(), torch.cuda.is_available
 VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
+def pytest_xdist_setupnodes():
+    """Each of pytest's workers has one core, so it should not start a thread for every core."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def on_the_cpu():
     """Pin device="auto" to the CPU, also in child processes, since tests rest on its arithmetic."""
