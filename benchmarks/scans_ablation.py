@@ -98,7 +98,12 @@ def fit_perceptron(X, share, weight=None, logistic=_scan_map.Logistic.fit):
         optimiser.zero_grad()
         schedule.step()
     network.requires_grad_(False)
-    return lambda columns: network((columns - mean) / spread)
+
+    def logits_of(columns):
+        return network((columns - mean) / spread)
+
+    logits_of.weights = [0]  # The recipe checks the weight of the network's peak, which is absent.
+    return logits_of
 
 
 VARIANTS = {
