@@ -19,24 +19,41 @@ def load(name, options):
     return hf.load_dataset(options.data / "brats2018", modality=name.split(","))
 
 
+def slab(scan, first, last):
+    """Give some of a scan's slices as a scan of their own."""
+    upright = nibabel.Nifti1Image(scan.volumes[0].voxels(), scan.grid.upright.affine)
+    return hf.read_scan(upright.slicer[first : last + 1])
+
+
 def tumour_free_slabs(scan, positions):
     """Give each run of at least three such slices as a scan of its own."""
-    upright = nibabel.Nifti1Image(scan.volumes[0].voxels(), scan.grid.upright.affine)
     for _, run_ in itertools.groupby(enumerate(positions), lambda pair: pair[1] - pair[0]):
         if len(places := [place for _, place in run_]) >= 3:
-            yield hf.read_scan(upright.slicer[places[0] : places[-1] + 1])
+            yield slab(scan, places[0], places[-1])
 
 
 def slabs_called_normal(result, data):
     normal = []
     for (_, fold), part in result.predictions.query("true == 'normal'").groupby(["group", "fold"]):
         scan = data.images[part.index[0]].scan
-        for slab in tumour_free_slabs(scan, sorted(map(scan.position_of, data.images[part.index]))):
-            normal += list(hf.predict_table(result.models[fold], slab)["predicted"] == "normal")
+        for own in tumour_free_slabs(scan, sorted(map(scan.position_of, data.images[part.index]))):
+            normal += list(hf.predict_table(result.models[fold], own)["predicted"] == "normal")
     return np.mean(normal)
 
 
-def as_lone_pictures(result, data):
+def thin_slabs_called_tumour(result, data):
+    """Give 15 mm from the middle of each tumour as a scan of its own."""
+    found = []
+    for (_, fold), part in result.predictions.query("true == 'tumor'").groupby(["group", "fold"]):
+        scan = data.images[part.index[0]].scan
+        middle = int(np.median([scan.position_of(image) for image in data.images[part.index]]))
+        reach = max(1, int(7.5 / scan.grid.upright.spacing[0]))
+        own = slab(scan, middle - reach, middle + reach)
+        found += list(hf.predict_table(result.models[fold], own)["predicted"] == "tumor")
+    return np.mean(found)
+
+
+def right_as_lone_pictures(result, data):
     right = []
     for fold, part in result.predictions.groupby("fold"):
         alone = [replace(image, scan=None) for image in data.images[part.index]]
@@ -62,8 +79,5 @@ if __name__ == "__main__":
                 recipe.fit(data.images, data.target), other.images, other.target
             )
             print(f"  on {OTHER_SOURCE[name]}: {accuracy(moved)}", flush=True)
-            print(
-                f"  tumour-free slabs called normal: {slabs_called_normal(result, data):.1%}",
-                flush=True,
-            )
-            print(f"  as lone pictures: {as_lone_pictures(result, data):.1%}", flush=True)
+            for check in (slabs_called_normal, thin_slabs_called_tumour, right_as_lone_pictures):
+                print(f"  {check.__name__}: {check(result, data):.1%}", flush=True)

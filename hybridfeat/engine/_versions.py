@@ -13,7 +13,7 @@ ALGORITHMS = {
     "radiomics": 1,
     "pooled maps": 1,
     "patch maps": 1,
-    "scan maps": 1,
+    "scan maps": 2,
     "scan features": 1,
     "frozen front": 1,
     "autoencoder": 1,

@@ -19,6 +19,8 @@ NOTHING = -10.0  # This is the logit outside the head.
 
 _DARKEST, _BRIGHTEST = -3.0, 7.0  # These are relative intensities.
 _CELL, _REACH = 6.0, 12.0  # These millimetres say what counts as nearby.
+_PEAK_BLUR = 6.0  # This is in millimetres.
+_AT_THE_END = 5.0  # A peak would lose this many logits if the scan showed nothing around it.
 
 
 def deep_logits(stack: Stack, scores: Tensor, squares: np.ndarray | None) -> Tensor:
@@ -54,9 +56,9 @@ def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
     """
     head, chance = voxels[0].flatten().nonzero()[:, 0], deep.sigmoid()
     _, inner, *intensities = voxels.flatten(1).index_select(1, head)
-    peak = blur(deep, stack.spacing, 4).max().expand(len(head))
-    columns = [peak, deep.take(head), blur(deep, stack.spacing, 2).take(head)]
-    columns += [blur(chance, stack.spacing, mm).take(head).logit(1e-3) for mm in (4, 12)]
+    close, wide = (blur(chance, stack.spacing, mm).take(head) for mm in (4, _REACH))
+    columns = [_peak(deep, stack.spacing).expand(len(head)), deep.take(head)]
+    columns += [blur(deep, stack.spacing, 2).take(head), close.logit(1e-3), wide.logit(1e-3)]
     per_cell = np.rint(_CELL / stack.spacing).clip(1).astype(int)
     cells = -(-np.array(stack.shape) // per_cell)
     z, y, x = (torch.arange(n).to(head) // k for n, k in zip(stack.shape, per_cell, strict=True))
@@ -66,10 +68,28 @@ def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
         # The scalp is as bright as a lesion, so the outer and the inner head are asked apart.
         table, read = _tally(intensity, chance, inner.long(), 2, 21)
         columns.append(read(table))
-        table, read = _tally(intensity, chance, cell, int(cells.prod()), 13)
+        table, read = _tally(_stretched(intensity, wide), chance, cell, int(cells.prod()), 13)
         nearby = blur(table.unflatten(-1, cells.tolist()), per_cell * stack.spacing, _REACH)
         columns.append(read(nearby.flatten(2)))
     return torch.stack(columns, 1)
+
+
+def _peak(deep: Tensor, spacing: np.ndarray) -> Tensor:
+    """Give the network's highest smoothed logit.
+
+    One in the first or the last slices counts for less, because only one side bears it out.
+    """
+    places = torch.arange(len(deep)).to(deep) * spacing[0]
+    support = torch.exp(-0.5 * ((places[:, None] - places) / _PEAK_BLUR) ** 2).sum(1)
+    peaks = blur(deep, spacing, _PEAK_BLUR).amax((1, 2))
+    return (peaks - _AT_THE_END * (1 - support / support.max())).max()
+
+
+def _stretched(intensity: Tensor, weights: Tensor) -> Tensor:
+    """Scale intensities by their spread around the suspected lesion, so that a faint one shows."""
+    weights = weights / weights.sum()
+    offsets = intensity - weights @ intensity
+    return 1 + offsets / (weights @ offsets.abs()).clamp_min(0.05)
 
 
 def _tally(

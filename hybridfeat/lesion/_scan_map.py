@@ -19,6 +19,9 @@ from ._voxels import Stack, blur, rows_by_stack
 _TRAINING_VOXELS = 200_000
 _MOST_WEIGHT = 8.0  # No scan counts for more than this many typical ones, or less than the inverse.
 _FAINT = 0.05  # This share of the training lesions counts as the faintest.
+_FAINT_AT_MOST = -0.5  # A few training scans may all be bold, so a faint peak is never higher.
+_BOLDEST, _STEEPER = 4.0, 3.0  # See ``_from_faint``.
+_NEIGHBOURS = 5.0  # A slice's score draws on the slices within about this many millimetres.
 _AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
 _PEAK = 5  # A slice's peak is the mean of this many of its highest logits.
 
@@ -72,7 +75,7 @@ class ScanMap:
         learned = _fit_voxels(strangers, [image for image in slices if image.mask_source])
         if learned is None or present is None:
             return cls(*learned) if learned else None, None
-        in_scan, alone = torch.empty(len(slices), 2), torch.empty(len(slices), 2)
+        in_scan, alone = torch.empty(len(slices), 4), torch.empty(len(slices), 2)
         for stack, rows in stacks.items():
             own = [slices[row] for row in rows]
             in_scan[rows] = cls(*learned)._summaries(strangers[stack], stack, own)
@@ -100,8 +103,11 @@ class ScanMap:
         return logits
 
     def _summaries(self, heads: Heads, stack: Stack, slices: list[Slice]) -> Tensor:
-        logits = blur(self.logits(heads, stack), stack.spacing, 2)[stack.positions(slices)]
-        return _summary(logits, float(stack.spacing[1:].prod()))
+        """Give the summary of each slice's smoothed map, and that of its neighbours, as (n, 4)."""
+        logits = blur(self.logits(heads, stack), stack.spacing, 2)
+        own = _summary(logits, float(stack.spacing[1:].prod()))
+        around = blur(own.T, stack.spacing[:1], _NEIGHBOURS).T
+        return torch.cat([own, around], 1)[stack.positions(slices)]
 
 
 def lesion_present(slices: list[Slice], labels: np.ndarray, job: Job) -> np.ndarray | None:
@@ -152,7 +158,7 @@ def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> tuple[Logisti
     if not (sizes := np.array([share.sum() for share in shares])).any():
         return None
     peaks = [float(sample[0, 0]) for sample in compress(samples, sizes > 0)]
-    faint_peak = float(np.quantile(peaks, _FAINT))
+    faint_peak = min(float(np.quantile(peaks, _FAINT)), _FAINT_AT_MOST)
     weights = np.repeat(_scan_weights(sizes), [len(share) for share in shares])
     table = _from_faint(torch.cat(samples), faint_peak).numpy()
     voxel = Logistic.fit(table, np.concatenate(shares), weights)
@@ -165,10 +171,12 @@ def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> tuple[Logisti
 def _from_faint(columns: Tensor, faint_peak: float) -> Tensor:
     """Replace the network's peak by its distance from that of the faintest training lesions.
 
-    Above that, the network is bold in this scan and outlines too much. Below it, there may be no
-    lesion at all. Either way, the evidence should count for less.
+    Above that, the network is bold in this scan and outlines too much, so the evidence counts for
+    less, up to a limit. Below it, there may be no lesion at all, and the evidence fades steeply.
     """
-    return torch.cat([(columns[:, :1] - faint_peak).abs(), columns[:, 1:]], 1)
+    above = columns[:, :1] - faint_peak
+    distance = torch.maximum(above.clamp(max=_BOLDEST), -_STEEPER * above)
+    return torch.cat([distance, columns[:, 1:]], 1)
 
 
 def _scan_weights(sizes: np.ndarray) -> np.ndarray:

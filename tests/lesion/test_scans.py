@@ -75,6 +75,12 @@ def test_a_second_lesion_a_tenth_the_size_shows_too(fitted):
     assert ndimage.label(found)[1] == 2
 
 
+def test_a_lesion_shows_in_a_scan_of_three_slices(fitted):
+    middle, image = SICK.mask.sum((1, 2)).argmax(), SICK.to_nifti()
+    thin = hf.read_scan(image.slicer[middle - 1 : middle + 2])
+    assert fitted.predict(thin.slices())[1] == "tumor"
+
+
 def test_a_slice_scores_the_same_alone_in_its_scan_and_in_any_order(fitted):
     expected = fitted.predict_proba(TEST.images)
     order = np.random.default_rng(0).permutation(len(TEST))
