@@ -5,5 +5,6 @@ from ._backbone import Backbone
 from ._cae import CAEFeatures
 from ._features import BACKBONE_CONSTRAINTS, DeepFeatures, layer_names
 from ._maps import NetworkExtractor, as_map, for_inference, layer_maps, to_half
+from ._patches import PatchMaps
 from ._split import Front, first_trained_layer, trainable_tail
 from ._tune import tune_for_training

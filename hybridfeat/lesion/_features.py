@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -12,13 +13,13 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from ..deep import BACKBONE_CONSTRAINTS, Backbone, layer_names
+from ..deep import BACKBONE_CONSTRAINTS, Backbone, PatchMaps, layer_names
 from ..engine import (
     COUNT,
     ImageTransformer,
     Locator,
+    Viewed,
     column_scale,
     computing,
     count_workers,
@@ -29,9 +30,9 @@ from ..engine import (
 )
 from ..folds import check_labels, encode, groups_or_patients, join, stratified_folds
 from ..io import Slice
-from ._attention import attention
-from ._frozen import TEXTURE, TEXTURE_GRID, PatchMaps, TextureCells
-from ._heads import FrozenMaps, Heads, train_heads
+from ._frozen import TEXTURE, TextureCells
+from ._heads import FrozenMaps, Heads, in_row_order, train_heads
+from ._pooling import Damping, mean_attention, pooled_maps, pooled_texture
 from ._scan_map import ScanMap, lesion_present
 from ._voxels import nearest_deep_slices, rows_by_stack
 
@@ -71,7 +72,8 @@ class LesionFeatures(ImageTransformer, Locator):
         Whether to look only at the square around the head.
     mirror : bool or "auto"
         Whether to average over the image and its left-right flip, at twice the cost. By default
-        it does so, except where it learns a map of whole scans.
+        only ``fit`` looks at both, to learn what a flip changes; with masks of whole scans, not
+        even that.
     epochs : int, optional
         By default 10, or more where that would be under 200 steps.
     random_state : int, optional
@@ -87,10 +89,12 @@ class LesionFeatures(ImageTransformer, Locator):
         The training images whose masks were used.
     scan_map_
         What was learned about whole scans; None without scans or masks.
+    damping_
+        What was learned from mirror images, where one view stands in for two; or else None.
     """
 
     _algorithms = ("patch maps", "texture", "scan maps")
-    _last_fitted = "gain_"
+    _last_fitted = "damping_"
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ImageTransformer._parameter_constraints,
@@ -158,10 +162,10 @@ class LesionFeatures(ImageTransformer, Locator):
         slices = self._new_images(X)
         with computing(count_workers(self.n_jobs)):
             if self.scan_map_ and self.scan_map_.in_scan:
-                table = _as_column(self.scan_map_.presence(self._heads(), slices))
+                views = _as_column(self.scan_map_.presence(self._heads(), slices))
             else:
-                table = self._pooled(slices)
-        return (table - self.mean_) * self.gain_
+                views = self._pooled(self._heads(texture=True), slices)
+            return self._scaled(views)
 
     def describe(self, X: Any) -> np.ndarray:
         """Give each image's mean frozen map (n, C), which tells what kind of picture it is.
@@ -233,16 +237,20 @@ class LesionFeatures(ImageTransformer, Locator):
     def _cropped(self, slices: list[Slice]) -> list[Slice]:
         return crop_to_head(slices) if self.crop else slices
 
-    def _frozen(self, maps_scans: bool, *, texture: bool = False) -> FrozenMaps:
-        self._validate_params()
-        mirror = not maps_scans if self.mirror == "auto" else bool(self.mirror)
-        maps = PatchMaps(self.backbone_.verified(), self.layers_, mirror)
-        extractors = [maps, TextureCells()] if texture and self.texture_weight else [maps]
-        return FrozenMaps(list(map(self._job, extractors)), self.n_jobs, self.verbose)
+    @property
+    def _averages_views(self) -> bool:
+        return self.mirror != "auto" and bool(self.mirror)
 
-    def _heads(self, *, texture: bool = False) -> Heads:
-        frozen = self._frozen(self.scan_map_ is not None, texture=texture)
-        return Heads(frozen, self.projection_, self.heads_, self.crop)
+    def _frozen(self, *, both_views: bool = False, texture: bool = False) -> FrozenMaps:
+        self._validate_params()
+        maps = PatchMaps(self.backbone_.verified(), self.layers_)
+        views = [maps, Viewed(maps, None)] if both_views or self._averages_views else [maps]
+        extractors = [*views, TextureCells()] if texture and self.texture_weight else views
+        return FrozenMaps(list(map(self._job, extractors)), len(views), self.n_jobs, self.verbose)
+
+    def _heads(self, *, both_views: bool = False, texture: bool = False) -> Heads:
+        frozen = self._frozen(both_views=both_views, texture=texture)
+        return Heads(frozen, self.projection_, self.heads_, self.crop, self._averages_views)
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         slices = self._start_fit(X)
@@ -256,18 +264,19 @@ class LesionFeatures(ImageTransformer, Locator):
         maps_scans = None not in rows_by_stack(slices) and any(s.mask_source for s in slices)
         if maps_scans:
             groups = _with_scans_whole(groups, slices)
-            present = lesion_present(slices, labels, self._frozen(maps_scans).jobs[0])
-        frozen = self._frozen(maps_scans, texture=present is None)
+            present = lesion_present(slices, labels, self._frozen().jobs[0])
+        damps = self.mirror == "auto" and not maps_scans
+        frozen = self._frozen(both_views=damps, texture=present is None)
         rows = np.arange(len(slices)) if present is None else _deep_rows(slices, labels)
         unseen = self._fit_heads(frozen, slices, labels, groups, rows)
-        heads = Heads(self._frozen(maps_scans), self.projection_, self.heads_, self.crop)
         with computing(count_workers(self.n_jobs)):
             self.scan_map_, logits = (
-                ScanMap.fit(heads, slices, unseen, present) if maps_scans else (None, None)
+                ScanMap.fit(self._heads(), slices, unseen, present) if maps_scans else (None, None)
             )
-            table = self._pooled(slices, unseen) if logits is None else _as_column(logits)
-        self._learn_scale(table)
-        return (table - self.mean_) * self.gain_
+            heads = self._heads(both_views=damps, texture=True)
+            views = self._pooled(heads, slices, unseen) if logits is None else _as_column(logits)
+            self._learn_scale(views)
+            return self._scaled(views)
 
     def _fit_heads(
         self,
@@ -293,33 +302,40 @@ class LesionFeatures(ImageTransformer, Locator):
             unseen[:, held] = np.arange(len(splits))[:, None] == head
         return unseen
 
-    def _pooled(self, slices: list[Slice], counted: np.ndarray | None = None) -> np.ndarray:
-        """Pool under the heads' mean attention. ``counted`` (heads, n) says which heads count."""
-        table = np.empty((len(slices), sum(len(names) for names, _ in self._blocks())), np.float32)
-        for rows, scores, (maps, *cells) in self._heads(texture=True).scores(slices):
-            each = torch.stack([attention(one_head) for one_head in scores])
-            if counted is not None:
-                each = each * torch.from_numpy(counted[:, rows, None, None]).to(each)
-            weights = each.sum(0) / each.sum((0, 2, 3))[:, None, None]
-            by_view = torch.stack([weights, weights.flip(2)][: maps.shape[1]], 1)
-            blocks = [torch.einsum("nvij,nvijc->nc", by_view / maps.shape[1], maps)]
-            blocks += [maps.mean((1, 2, 3))] if self.global_weight else []
-            if cells:
-                coarse = F.interpolate(
-                    weights[:, None], TEXTURE_GRID, mode="bilinear", antialias=True
-                )
-                own_cells = cells[0].chunk(len(self.sequences_), 1)
-                blocks += [TEXTURE.features(own, coarse[:, 0]) for own in own_cells]
-            table[rows] = torch.cat(blocks, 1).cpu().numpy()
-        return table
+    def _pooled(
+        self, heads: Heads, slices: list[Slice], counted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give (n, views, columns) under the attention of the heads ``counted`` (heads, n)."""
+        counted = np.ones((len(self.heads_), len(slices))) if counted is None else counted
 
-    def _learn_scale(self, table: np.ndarray) -> None:
-        mean, spread, varies = column_scale(table)
+        def pool(rows: list[int], scores: Tensor, frozen: list[Tensor]) -> tuple[list[int], Tensor]:
+            maps, *cells = frozen
+            weights = mean_attention(scores, torch.from_numpy(counted[:, rows]))
+            blocks = [pooled_maps(maps, weights)]
+            blocks += [maps.mean((2, 3))] if self.global_weight else []
+            blocks += [pooled_texture(own, weights, len(self.sequences_)) for own in cells]
+            return rows, torch.cat(blocks, 2).cpu()
+
+        views = in_row_order(starmap(pool, heads.scores(slices))).numpy()
+        return views.mean(1, keepdims=True) if heads.mirror else views
+
+    def _learn_scale(self, views: np.ndarray) -> None:
+        """Learn from features (n, views, columns). A second view teaches the damping."""
+        mean, spread, varies = column_scale(views[:, 0])
         shares = varies * np.concatenate(
             [np.full(len(names), weight / len(names)) for names, weight in self._blocks()]
         )
         gain = np.sqrt(shares / (shares.sum() or 1)) / np.where(varies, spread, 1)
         self.mean_, self.gain_ = mean.astype(np.float32), gain.astype(np.float32)
+        plain, *mirrored = ((views - self.mean_) * self.gain_).swapaxes(0, 1)
+        damping = Damping.fit(plain, *mirrored) if mirrored else None
+        if damping:
+            self.gain_ /= np.sqrt(damping(plain).var(0).sum()) or 1
+        self.damping_ = damping
+
+    def _scaled(self, views: np.ndarray) -> np.ndarray:
+        table = (views[:, 0] - self.mean_) * self.gain_
+        return self.damping_(table) if self.damping_ else table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -348,4 +364,5 @@ def _deep_rows(slices: list[Slice], labels: np.ndarray) -> np.ndarray:
 
 
 def _as_column(logits: Tensor) -> np.ndarray:
-    return logits.clamp(-_SURE, _SURE).numpy()[:, None]
+    """Give logits as features of one view and one column, (n, 1, 1)."""
+    return logits.clamp(-_SURE, _SURE).numpy()[:, None, None]

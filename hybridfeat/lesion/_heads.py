@@ -36,9 +36,13 @@ _CHUNK = 128  # This many images' maps are in hand at once, at 224 pixels.
 
 @dataclass(frozen=True)
 class FrozenMaps:
-    """Streams the patch maps of images, and the results of any further jobs."""
+    """Streams the patch maps of images, and the results of any further jobs.
+
+    The first ``n_views`` jobs give the maps: of the image, and perhaps of its mirror image.
+    """
 
     jobs: list[Job]
+    n_views: int
     n_jobs: int | None
     verbose: bool
 
@@ -59,20 +63,25 @@ class FrozenMaps:
             slices, self.jobs, step, n_jobs=self.n_jobs, verbose=self.verbose
         ):
             for i in range(0, len(rows), size):
-                maps, *cells = (torch.from_numpy(t[i : i + size]).to(self.device) for t in tables)
-                maps = maps.unflatten(1, (n_sequences, -1)).movedim(1, 4).flatten(4)
-                yield rows[i : i + size], [maps.float(), *cells]
+                results = [torch.from_numpy(t[i : i + size]).to(self.device) for t in tables]
+                maps = torch.stack(results[: self.n_views], 1)
+                maps = maps.unflatten(2, (n_sequences, -1)).movedim(2, 4).flatten(4)
+                yield rows[i : i + size], [maps.float(), *results[self.n_views :]]
 
     def means(self, slices: Sequence[Slice]) -> np.ndarray:
         """Give each image's mean map, as (n, C)."""
         keys = content_keys(slices)
         distinct = dict(zip(keys, slices, strict=True))
-        names = list(distinct)
-        found: dict[str, np.ndarray] = {}
-        for rows, (maps, *_) in self.of(list(distinct.values())):
-            means = maps.mean((1, 2, 3)).cpu().numpy()
-            found |= {names[row]: mean for row, mean in zip(rows, means, strict=True)}
+        parts = self.of(list(distinct.values()))
+        means = in_row_order((rows, maps.mean((1, 2, 3))) for rows, (maps, *_) in parts)
+        found = dict(zip(distinct, means.cpu().numpy(), strict=True))
         return np.stack([found[key] for key in keys])
+
+
+def in_row_order(parts: Iterable[tuple[list[int], Tensor]]) -> Tensor:
+    """Join results that come a few rows at a time, in any order."""
+    found = {row: value for rows, values in parts for row, value in zip(rows, values, strict=True)}
+    return torch.stack([found[row] for row in range(len(found))])
 
 
 def train_heads(
@@ -90,10 +99,7 @@ def train_heads(
     workers = count_workers(frozen.n_jobs)
     with computing(workers):
         few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
-        found = {
-            r: m for rs, t in frozen.of(few) for r, m in zip(rs, t[0].half().cpu(), strict=True)
-        }
-        maps = torch.stack([found[row] for row in range(len(few))])  # One order, cached or not.
+        maps = in_row_order((rows, tables[0].half().cpu()) for rows, tables in frozen.of(few))
         projection = Projection.fit(maps[:, :1])
         shape = (*maps.shape[1:4], min(CHANNELS, maps.shape[4]))
         sample = stratified_sample(labels, max(1, TRAINING_BYTES // (2 * int(np.prod(shape)))))
@@ -120,35 +126,36 @@ def train_heads(
 
 @dataclass(frozen=True)
 class Heads:
-    """Trained heads, with all that they need to score images."""
+    """Trained heads, with all that they need to score images.
+
+    With ``mirror``, an image and its mirror image both get the mean of their scores.
+    """
 
     frozen: FrozenMaps
     projection: Projection
     states: list[State]
     crop: bool
+    mirror: bool
 
     @cached_property
     def key(self) -> str:
         """A name that differs whenever the scores can."""
         learned = self.projection.weight, self.projection.bias, self.states
-        return joblib.hash((self.frozen.jobs[0].key, self.crop, learned))
+        return joblib.hash((self.frozen.jobs[0].key, self.crop, self.mirror, learned))
 
     def only(self, chosen: Iterable[bool]) -> Self:
         return replace(self, states=list(compress(self.states, chosen)))
 
     def scores(self, slices: list[Slice]) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
-        """Give rows, their scores (heads, n, g, g) averaged over views, and the frozen results."""
+        """Give rows, their scores (heads, n, views, g, g), and the frozen results."""
         shape = len(self.projection.bias), len(self.states[0]["classify.bias"])
         heads = [restored(lambda: Head(*shape), state, self.frozen.device) for state in self.states]
         for rows, (maps, *cells) in self.frozen.of(crop_to_head(slices) if self.crop else slices):
             projected = self.projection(maps).flatten(0, 1)
             scores = torch.stack([head(projected)[0] for head in heads])
-            plain, *mirrored = scores.unflatten(1, maps.shape[:2]).unbind(2)
-            yield rows, (plain + mirrored[0].flip(3)) / 2 if mirrored else plain, [maps, *cells]
+            scores = scores.unflatten(1, maps.shape[:2])
+            yield rows, (scores + scores.flip(2, 4)) / 2 if self.mirror else scores, [maps, *cells]
 
     def mean_scores(self, slices: list[Slice]) -> Tensor:
         """Give the mean of the heads' scores, as (n, g, g)."""
-        found: dict[int, Tensor] = {}
-        for rows, scores, _ in self.scores(slices):
-            found |= dict(zip(rows, scores.mean(0), strict=True))
-        return torch.stack([found[row] for row in range(len(slices))])
+        return in_row_order((rows, each[:, :, 0].mean(0)) for rows, each, _ in self.scores(slices))

@@ -45,7 +45,7 @@ def _first_trained_layer(params: dict[str, Any], backbone: Any) -> tuple[str, ..
 def _lesion_of_lone_slices(params: dict[str, Any], state: dict[str, Any]) -> None:
     _uses("patch maps", "texture", layers=_middle_layers)(params, state)
     if "heads_" in state:
-        state["scan_map_"] = None
+        state.update(scan_map_=None, damping_=None)
 
 
 def _calibration_made_public(params: dict[str, Any], state: dict[str, Any]) -> None:

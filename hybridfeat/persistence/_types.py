@@ -23,7 +23,7 @@ class Kind(NamedTuple):
 _IMAGES = "sequences_ plane_ channels_ algorithms_"
 _BACKBONE = f"{_IMAGES} backbone_ layers_"
 _NETWORK = "classes_ state_ history_ validation_rows_"
-_LESION = "projection_ heads_ n_masks_ scan_map_ mean_ gain_"
+_LESION = "projection_ heads_ n_masks_ scan_map_ mean_ gain_ damping_"
 _SCAN = "blocks_ region_ finder_ categories_ n_channels_ notes_ mean_ reach_ gain_"
 _SEARCH = "slope_ sigma_ C_ best_index_ best_score_ best_params_ cv_results_"
 # scikit-learn keeps these on any estimator.
@@ -46,6 +46,7 @@ KINDS = {
     "CAEFeatures": Kind("deep", 2, f"{_IMAGES} state_ history_"),
     "ScanMap": Kind("lesion", 1),
     "Logistic": Kind("lesion", 1),
+    "Damping": Kind("lesion", 1),
     "Projection": Kind("lesion", 1),
     "LesionFeatures": Kind("lesion", 2, f"{_BACKBONE} {_LESION}"),
     "RegionFinder": Kind("scans", 1),

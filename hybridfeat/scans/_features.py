@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 from tqdm.auto import tqdm
 
-from ..deep import BACKBONE_CONSTRAINTS, Backbone, layer_names
+from ..deep import BACKBONE_CONSTRAINTS, Backbone, PatchMaps, layer_names
 from ..engine import (
     ALGORITHMS,
     COUNT,
@@ -33,7 +33,6 @@ from ._clinical import clinical_values, learn_categories
 from ._columns import describe_columns, fuse, learn_scale
 from ._confounds import LeftOutWarning, fair_region, fair_sequences
 from ._measure import BLOCKS, Measurement
-from ._pooled import Maps
 from ._regions import Region, RegionFinder, has_lesion_mask
 from ._sequences import by_preference, match_sequences
 
@@ -279,7 +278,7 @@ class ScanFeatures(ImageTransformer):
             return []
         scans, workers, job = scans_in(X), count_workers(self.n_jobs), None
         if "deep" in self.blocks_:
-            job = self._job(Maps(self.backbone_.verified(), self.layers_))
+            job = self._job(PatchMaps(self.backbone_.verified(), self.layers_))
             # The maps are large, and serve again only where the region changes between fits.
             job = job if self.region_ == "found" else replace(job, cache=False)
         measured = []

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ..deep import NetworkExtractor, layer_maps, to_half
-from ..engine import BatchFunction, Runtime, resize
+from ..engine import resize
 from ..io import PLANES, Scan, Slice, cut, sections
 from ..texture import ALL_FAMILIES, Texture
 from ._anatomy import Anatomy
@@ -62,27 +61,6 @@ def _cell_weights(covered: np.ndarray, side: int) -> torch.Tensor:
     """Give weights (side, side) that add up to 1. They are even if nothing is covered."""
     weights = F.adaptive_avg_pool2d(torch.from_numpy(covered)[None], side)[0] + 1e-9
     return weights / weights.sum()
-
-
-@dataclass(frozen=True)
-class Maps(NetworkExtractor):
-    """The layers' maps on one grid, (n, g, g, C)."""
-
-    def identity(self) -> str:
-        return f"scan maps {self.backbone.identity()} {self.layers}"
-
-    def build(self, runtime: Runtime) -> BatchFunction:
-        network = layer_maps(self.backbone, self.layers, runtime)
-
-        def maps(images: torch.Tensor) -> torch.Tensor:
-            layers = [layer for layer, _ in network(images)]
-            if any(layer.ndim != 4 for layer in layers):
-                raise ValueError("A region needs maps, but a layer gives a vector. Name others.")
-            side = min(max(layer.shape[2] for layer in layers), self.size // 14)
-            joined = torch.cat([F.adaptive_avg_pool2d(layer, side) for layer in layers], 1)
-            return to_half(joined.permute(0, 2, 3, 1))
-
-        return runtime.in_arithmetic(maps, self.probe)
 
 
 def network_inputs(scan: Scan, sequence: str, plane: str, chosen: Sequence[int]) -> list[Slice]:

@@ -65,7 +65,7 @@ def fitted(number, **params):
 def extractors():
     front = fitted(0, n_views=1)._input()
     stages = state_of(Autoencoder()), state_of(_adapter())
-    lesion = [job.extractor for job in fitted(4)._frozen(False, texture=True).jobs]
+    lesion = [job.extractor for job in fitted(4)._frozen(texture=True).jobs]
     return {
         "vgg": hf.DeepFeatures("vgg11", **SMALL)._extractor(),
         "vit": hf.DeepFeatures("test_vit", **SMALL)._extractor(),
