@@ -18,6 +18,10 @@ def lesion(**params):
     return hf.LesionFeatures(TinyNet(), image_size=112, n_jobs=1).set_params(**params)
 
 
+def undamped(model, table):
+    return table @ np.linalg.inv(model.damping_(np.eye(table.shape[-1])))
+
+
 def hits(model, images):
     return np.mean(
         [s.mask.flat[h.argmax()] for s, h in zip(images, model.locate(images), strict=True)]
@@ -58,11 +62,9 @@ def test_test_masks_are_never_read(fitted):
 def test_features_are_scaled_named_and_independent_of_the_batch(fitted):
     model = lesion(epochs=1)
     table = model.fit_transform(TRAIN.images, TRAIN.target)
-    assert_allclose(
-        [block.var(0).sum() for block in np.split(table, [8, 16], 1)],
-        np.array([1, 0.25, 0.1]) / 1.35,
-        rtol=0.15,
-    )
+    assert table.var(0).sum() == pytest.approx(1, rel=1e-3)
+    shares = np.array([part.var(0).sum() for part in np.split(undamped(model, table), [8, 16], 1)])
+    assert_allclose(shares / shares.sum(), np.array([1, 0.25, 0.1]) / 1.35, rtol=0.15)
     assert model.get_feature_names_out()[[0, 8, -1]].tolist() == [
         "lesion_0",
         "global_0",
@@ -76,10 +78,8 @@ def test_features_are_scaled_named_and_independent_of_the_batch(fitted):
 def test_a_patients_own_mask_does_not_shape_its_training_features():
     def raw(images):
         model = lesion(epochs=3)
-        return (
-            model.fit_transform(images, TRAIN.target, TRAIN.groups) / (model.gain_ + 1e-30)
-            + model.mean_
-        )
+        table = model.fit_transform(images, TRAIN.target, TRAIN.groups)
+        return undamped(model, table) / (model.gain_ + 1e-30) + model.mean_
 
     own = TRAIN.groups == "phantom001"
     before = raw(TRAIN.images)
@@ -108,6 +108,27 @@ def test_folds_cost_one_pass_and_the_report_has_a_gallery(tmp_path):
     )
     assert sum(TinyNet.batches) == 2 * len(TEST)  # the image and its mirror image
     assert "Where the model looks" in (tmp_path / "a.html").read_text()
+
+
+def test_a_new_image_passes_the_network_once_unless_both_views_are_asked_for(fitted):
+    both = lesion(epochs=1, mirror=True).fit(TEST.images, TEST.target)
+    for model, views in [(fitted[0], 1), (both, 2)]:
+        hf.clear_cache()
+        TinyNet.batches.clear()
+        model.transform(TEST.images)
+        assert sum(TinyNet.batches) == views * len(TEST)
+
+
+def test_damping_brings_new_images_closer_to_their_mirror_images(fitted):
+    def change(plain, mirrored):
+        return np.square(plain - mirrored).sum() / plain.var(0).sum()
+
+    features = fitted[0]
+    tables = [features.transform([image.turned(view) for image in TEST.images]) for view in (0, 4)]
+    deep, before = (
+        [t[:, :16] for t in ts] for ts in (tables, undamped(features, np.array(tables)))
+    )
+    assert change(*deep) < 0.8 * change(*before)
 
 
 def test_a_seed_gives_one_result_with_any_number_of_threads():
