@@ -1,14 +1,11 @@
-"""What the benchmarks share: the data folder, the plain timm loop, and printing."""
+"""What the benchmarks share: the data folder, folds, and printing."""
 
 import argparse
 import os
 import time
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from sklearn.model_selection import PredefinedSplit
 
 import hybridfeat as hf
 
@@ -30,44 +27,8 @@ def timed(function, *args, **kwargs):
     return result, time.perf_counter() - start
 
 
-def read_grey(paths):
-    pictures = [Image.open(path).resize((224, 224), Image.Resampling.BILINEAR) for path in paths]
-    return torch.from_numpy(np.stack(pictures)[:, None].astype(np.float32) / 255)
-
-
-def scaled(images):
-    mean, std = (
-        images.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
-    )
-    return (images - mean) / std
-
-
-class VGGMeans(torch.nn.Module):
-    """The means of the maps after blocks 4 and 5 of timm's VGG."""
-
-    def __init__(self, model):
-        super().__init__()
-        pools = [
-            i for i, layer in enumerate(model.features) if isinstance(layer, torch.nn.MaxPool2d)
-        ]
-        self.front, self.back = model.features[: pools[3] + 1], model.features[pools[3] + 1 :]
-
-    def forward(self, images):
-        block4 = self.front(scaled(images))
-        return torch.cat([block4.mean((2, 3)), self.back(block4).mean((2, 3))], 1)
-
-
-@torch.inference_mode()
-def timm_loop(model, paths, batch_size=32):
-    """The peer: features from files, as a notebook would compute them."""
-    starts = range(0, len(paths), batch_size)
-    return torch.cat([model(read_grey(paths[i : i + batch_size])) for i in starts]).numpy()
-
-
 def run(model, data, folds=5):
     """Evaluate by patient, in stratified folds or in those of a column."""
-    from sklearn.model_selection import PredefinedSplit  # The peers' processes do not need it.
-
     cv = PredefinedSplit(data.frame[folds]) if isinstance(folds, str) else folds
     return hf.evaluate(model, data.images, data.target, groups=data.groups, cv=cv)
 

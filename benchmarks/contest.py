@@ -58,16 +58,21 @@ def measure(side, items, warm_up):
     return *task.result(), peak / 2**20
 
 
+def difference(result, expected, tolerance):
+    """Give the relative difference. A peer that lacks leading columns is compared on the others."""
+    error = np.linalg.norm(result[..., -expected.shape[-1] :] - expected) / np.linalg.norm(expected)
+    return f"{error:.0e}{'' if error <= tolerance else ' DISAGREE'}"
+
+
 def contest(work, items, ours, rivals, tolerance, warm_up=True):
-    """Print a row for each rival. A peer that lacks leading columns is compared on the others."""
+    """Print a row for each rival. With a tolerance of None, the results are not compared."""
     result, runs, memory = measure(ours, items, warm_up)
     for name, rival in rivals.items():
         expected, peer_runs, peer_memory = measure(rival, items, warm_up)
-        difference = result[..., -expected.shape[-1] :] - expected
-        error = np.linalg.norm(difference) / np.linalg.norm(expected)
+        error = "" if tolerance is None else difference(result, expected, tolerance)
         seconds, peer = statistics.median(runs), statistics.median(peer_runs)
         print(
             f"| {work} | {name} | {seconds:.3g} | {peer:.3g} | {peer / seconds:.2f} | {len(runs)} / {len(peer_runs)} "
-            f"| {error:.0e}{'' if error <= tolerance else ' DISAGREE'} | {memory:.0f} / {peer_memory:.0f} |",
+            f"| {error} | {memory:.0f} / {peer_memory:.0f} |",
             flush=True,
         )

@@ -7,14 +7,34 @@ import numpy as np
 import peers
 import timm
 import torch
-from common import VGGMeans, scaled
 from contest import fastest
 from joblib import cpu_count
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import nn
 from torch.utils.data import DataLoader
 
 BATCH_SIZES = (1, 2, 4, 8, 16)
 LAYOUTS = (torch.contiguous_format, torch.channels_last)
+
+
+def scaled(images):
+    mean, std = (
+        images.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+    )
+    return (images - mean) / std
+
+
+class VGGMeans(nn.Module):
+    """The means of the maps after blocks 4 and 5 of timm's VGG."""
+
+    def __init__(self, model):
+        super().__init__()
+        pools = [i for i, layer in enumerate(model.features) if isinstance(layer, nn.MaxPool2d)]
+        self.front, self.back = model.features[: pools[3] + 1], model.features[pools[3] + 1 :]
+
+    def forward(self, images):
+        block4 = self.front(scaled(images))
+        return torch.cat([block4.mean((2, 3)), self.back(block4).mean((2, 3))], 1)
 
 
 class MapMeans(nn.Module):

@@ -66,11 +66,16 @@ def outline(network, images, shape):
     return (sizes > sizes.max() / 4)[parts]
 
 
+def train_on(data, rows, steps):
+    patients = pd.Series(data.groups)
+    training = patients[rows].groupby(patients).groups.values()
+    return train([read(data.images[own]) for own in training], steps)
+
+
 def test_fold(data, tested, steps):
     """Train on the other rows. Give the tested rows' labels, each patient's Dice, and the time."""
     start, patients = time.process_time(), pd.Series(data.groups)
-    training = patients[~tested].groupby(patients).groups.values()
-    network = train([read(data.images[rows]) for rows in training], steps)
+    network = train_on(data, ~tested, steps)
     seconds = time.process_time() - start
     predicted, dice = np.empty(len(data), object), []
     for rows in patients[tested].groupby(patients).groups.values():

@@ -17,7 +17,7 @@ from ._voxels import Stack, blur
 
 NOTHING = -10.0  # This is the logit outside the head.
 
-_DARKEST, _BRIGHTEST = -3.0, 7.0  # These are relative intensities.
+_DARKEST, _BRIGHTEST = -4.0, 6.0  # These are in the units of ``_stretched``.
 _CELL, _REACH = 6.0, 12.0  # These millimetres say what counts as nearby.
 _PEAK_BLUR = 6.0  # This is in millimetres.
 _AT_THE_END = 5.0  # A peak would lose this many logits if the scan showed nothing around it.
@@ -64,11 +64,11 @@ def evidence(stack: Stack, deep: Tensor, voxels: Tensor) -> Tensor:
     z, y, x = (torch.arange(n).to(head) // k for n, k in zip(stack.shape, per_cell, strict=True))
     cell = ((z[:, None, None] * cells[1] + y[:, None]) * cells[2] + x).take(head)
     chance = chance.take(head)
-    for intensity in intensities:
+    for intensity in (_stretched(relative, wide) for relative in intensities):
         # The scalp is as bright as a lesion, so the outer and the inner head are asked apart.
         table, read = _tally(intensity, chance, inner.long(), 2, 21)
         columns.append(read(table))
-        table, read = _tally(_stretched(intensity, wide), chance, cell, int(cells.prod()), 13)
+        table, read = _tally(intensity, chance, cell, int(cells.prod()), 13)
         nearby = blur(table.unflatten(-1, cells.tolist()), per_cell * stack.spacing, _REACH)
         columns.append(read(nearby.flatten(2)))
     return torch.stack(columns, 1)
@@ -89,7 +89,7 @@ def _stretched(intensity: Tensor, weights: Tensor) -> Tensor:
     """Scale intensities by their spread around the suspected lesion, so that a faint one shows."""
     weights = weights / weights.sum()
     offsets = intensity - weights @ intensity
-    return 1 + offsets / (weights @ offsets.abs()).clamp_min(0.05)
+    return offsets / (weights @ offsets.abs()).clamp_min(0.05)
 
 
 def _tally(
