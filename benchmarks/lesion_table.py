@@ -6,6 +6,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, recall_score
 
 import hybridfeat as hf
+from hybridfeat.engine import ALGORITHMS
 
 FOLDS = 5
 
@@ -21,7 +22,7 @@ def lesion(data, settings):
         result = evaluate(hf.make_recipe("lesion", cache=settings.cache), data)
         return result.predictions["predicted"].tolist(), result.dice.tolist()
 
-    return remembered(settings.cache, data, "lesion", compute)
+    return remembered(settings.cache, data, ("lesion", ALGORITHMS), compute)
 
 
 def unet(data, settings):

@@ -1,4 +1,4 @@
-"""What each source adds to the lesion map of a whole scan.
+"""What each source adds to the lesion map of a whole scan. scans.py has the recipe itself.
 
 Each variant is the lesion recipe with other evidence at each voxel. All share their folds and heads.
 """
@@ -109,10 +109,16 @@ def fit_perceptron(X, share, weight=None, logistic=_scan_map.Logistic.fit):
 VARIANTS = {
     "deep alone": lambda *given: evidence(*given)[:, :5],
     "handcrafted alone": joined(shape_columns, texture_columns, network=False),
-    "both, as in the recipe": evidence,
     "both, without 3-D context": slice_by_slice,
     "with scales, asymmetry, variance and depth": joined(shape_columns),
     "with wavelet, curvelet and contourlet bands": joined(texture_columns),
+}
+FURTHER_CHANGES = {
+    "handcrafted alone": patch.object(_scan_map.Logistic, "fit", fit_perceptron),
+    # The slice's score then smooths the map within the slice alone, and has no neighbours.
+    "both, without 3-D context": patch.object(
+        _scan_map, "blur", lambda values, spacing, mm: blur(values, spacing[1:], mm)
+    ),
 }
 
 
@@ -126,11 +132,8 @@ def ablate(name, data, options):
     KEPT.clear()
     with patch.object(_features, "train_heads", functools.partial(shared_heads, {})):
         for title, columns in VARIANTS.items():
-            hidden_layer = patch.object(_scan_map.Logistic, "fit", fit_perceptron)
-            with (
-                patch.object(_scan_map, "evidence", columns),
-                hidden_layer if title == "handcrafted alone" else contextlib.nullcontext(),
-            ):
+            further = FURTHER_CHANGES.get(title, contextlib.nullcontext())
+            with patch.object(_scan_map, "evidence", columns), further:
                 result = run(hf.make_recipe("lesion", cache=options.cache), data)
                 print(
                     f"{name}, {title}: {accuracy(result)}; Dice {result.dice.mean():.3f}",

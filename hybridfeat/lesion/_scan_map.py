@@ -19,7 +19,7 @@ from ._voxels import Stack, blur, rows_by_stack
 _TRAINING_VOXELS = 200_000
 _MOST_WEIGHT = 8.0  # No scan counts for more than this many typical ones, or less than the inverse.
 _FAINT = 0.05  # This share of the training lesions counts as the faintest.
-_FAINT_AT_MOST = -0.75  # A few training scans may all be bold, so a faint peak is never higher.
+_FAINTER = 0.75  # A new lesion's peak may be this many logits below theirs, or below even odds.
 _BOLDEST, _STEEPER = 4.0, 3.0  # See ``_from_faint``.
 _NEIGHBOURS = 5.0  # A slice's score draws on the slices within about this many millimetres.
 _AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
@@ -158,7 +158,7 @@ def _fit_voxels(heads: dict[Stack, Heads], masked: list[Slice]) -> tuple[Logisti
     if not (sizes := np.array([share.sum() for share in shares])).any():
         return None
     peaks = [float(sample[0, 0]) for sample in compress(samples, sizes > 0)]
-    faint_peak = min(float(np.quantile(peaks, _FAINT)), _FAINT_AT_MOST)
+    faint_peak = min(float(np.quantile(peaks, _FAINT)), 0) - _FAINTER
     weights = np.repeat(_scan_weights(sizes), [len(share) for share in shares])
     table = _from_faint(torch.cat(samples), faint_peak).numpy()
     voxel = Logistic.fit(table, np.concatenate(shares), weights)

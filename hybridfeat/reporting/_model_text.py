@@ -120,7 +120,10 @@ def _lesion(parts: list[Any], cite: Citations) -> str:
     texture = (
         f" and {_texture(_TRANSFORMS['TextureFeatures'], cite)}" if part.texture_weight else ""
     )
-    return text + f"The maps{texture} were pooled under that attention. No test mask was used."
+    text += f"The maps{texture} were pooled under that attention. "
+    if part.damping_:
+        text += "Directions in which mirroring a training image changed its features were damped. "
+    return text + "No test mask was used."
 
 
 def _transform(parts: list[Any], cite: Citations) -> str:
