@@ -19,7 +19,7 @@ from ._voxels import Stack, blur, rows_by_stack
 _TRAINING_VOXELS = 200_000
 _MOST_WEIGHT = 8.0  # No scan counts for more than this many typical ones, or less than the inverse.
 _FAINT = 0.05  # This share of the training lesions counts as the faintest.
-_FAINTER = 0.75  # A new lesion's peak may be this many logits below theirs, or below even odds.
+_FAINTER = 0.85  # A new lesion's peak may be this many logits below theirs, or below even odds.
 _BOLDEST, _STEEPER = 4.0, 3.0  # See ``_from_faint``.
 _NEIGHBOURS = 5.0  # A slice's score draws on the slices within about this many millimetres.
 _AGREEMENT = 0.9  # Labels say whether a lesion is present if this share follows the masks.
