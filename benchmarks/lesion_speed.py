@@ -71,7 +71,7 @@ def prediction_rows(folder, options):
     contest(f"A 1 mm scan of {len(cut)} slices", cut, (predict, model, volume), rivals, None)
 
     cheng = hf.load_dataset(options.data / "cheng")
-    model, pictures = saved(cheng[::12], folder / "lone.hf"), list(cheng.frame["path"][1::24])
+    model, pictures = saved(cheng[::24], folder / "lone.hf"), list(cheng.frame["path"][1::24])
     contest(f"{len(pictures)} lone pictures", pictures, (predict, model), rivals, None)
 
 

@@ -72,8 +72,7 @@ class LesionFeatures(ImageTransformer, Locator):
         Whether to look only at the square around the head.
     mirror : bool or "auto"
         Whether to average over the image and its left-right flip, at twice the cost. By default
-        only ``fit`` looks at both, to learn what a flip changes; with masks of whole scans, not
-        even that.
+        it does so only after training without masks.
     epochs : int, optional
         By default 10, or more where that would be under 200 steps.
     random_state : int, optional
@@ -237,20 +236,18 @@ class LesionFeatures(ImageTransformer, Locator):
     def _cropped(self, slices: list[Slice]) -> list[Slice]:
         return crop_to_head(slices) if self.crop else slices
 
-    @property
-    def _averages_views(self) -> bool:
-        return self.mirror != "auto" and bool(self.mirror)
-
     def _frozen(self, *, both_views: bool = False, texture: bool = False) -> FrozenMaps:
         self._validate_params()
         maps = PatchMaps(self.backbone_.verified(), self.layers_)
-        views = [maps, Viewed(maps, None)] if both_views or self._averages_views else [maps]
+        views = [maps, Viewed(maps, None)] if both_views else [maps]
         extractors = [*views, TextureCells()] if texture and self.texture_weight else views
         return FrozenMaps(list(map(self._job, extractors)), len(views), self.n_jobs, self.verbose)
 
     def _heads(self, *, both_views: bool = False, texture: bool = False) -> Heads:
-        frozen = self._frozen(both_views=both_views, texture=texture)
-        return Heads(frozen, self.projection_, self.heads_, self.crop, self._averages_views)
+        # Attention that learned without masks is unsteady, and two views make up for that.
+        averages = self.n_masks_ == 0 if self.mirror == "auto" else bool(self.mirror)
+        frozen = self._frozen(both_views=both_views or averages, texture=texture)
+        return Heads(frozen, self.projection_, self.heads_, self.crop, averages)
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         slices = self._start_fit(X)
@@ -265,15 +262,15 @@ class LesionFeatures(ImageTransformer, Locator):
         if maps_scans:
             groups = _with_scans_whole(groups, slices)
             present = lesion_present(slices, labels, self._frozen().jobs[0])
-        damps = self.mirror == "auto" and not maps_scans
-        frozen = self._frozen(both_views=damps, texture=present is None)
+        both_views = not maps_scans if self.mirror == "auto" else bool(self.mirror)
+        frozen = self._frozen(both_views=both_views, texture=present is None)
         rows = np.arange(len(slices)) if present is None else _deep_rows(slices, labels)
         unseen = self._fit_heads(frozen, slices, labels, groups, rows)
         with computing(count_workers(self.n_jobs)):
             self.scan_map_, logits = (
                 ScanMap.fit(self._heads(), slices, unseen, present) if maps_scans else (None, None)
             )
-            heads = self._heads(both_views=damps, texture=True)
+            heads = self._heads(both_views=both_views, texture=True)
             views = self._pooled(heads, slices, unseen) if logits is None else _as_column(logits)
             self._learn_scale(views)
             return self._scaled(views)

@@ -110,13 +110,21 @@ def test_folds_cost_one_pass_and_the_report_has_a_gallery(tmp_path):
     assert "Where the model looks" in (tmp_path / "a.html").read_text()
 
 
-def test_a_new_image_passes_the_network_once_unless_both_views_are_asked_for(fitted):
-    both = lesion(epochs=1, mirror=True).fit(TEST.images, TEST.target)
-    for model, views in [(fitted[0], 1), (both, 2)]:
-        hf.clear_cache()
-        TinyNet.batches.clear()
-        model.transform(TEST.images)
-        assert sum(TinyNet.batches) == views * len(TEST)
+@pytest.mark.parametrize(
+    ("params", "views"),
+    [
+        ({}, 1),
+        ({"mirror": True}, 2),
+        ({"use_masks": False}, 2),
+        ({"use_masks": False, "mirror": False}, 1),
+    ],
+)
+def test_how_many_views_of_a_new_image_pass_the_network(params, views):
+    model = lesion(epochs=1, **params).fit(TEST.images, TEST.target)
+    hf.clear_cache()
+    TinyNet.batches.clear()
+    model.transform(TEST.images)
+    assert sum(TinyNet.batches) == views * len(TEST)
 
 
 def test_damping_brings_new_images_closer_to_their_mirror_images(fitted):
