@@ -60,12 +60,12 @@ def main():
     options = parser.parse_args()
     data = hf.load_dataset(options.data)
     training, testing = (hf.load_dataset(options.data / part) for part in ("Training", "Testing"))
-    table, sizes = [], [0, 0, 0]
+    table, lacking, sizes = [], [], [0, 0, 0]
     for title, paper, recipe, backbone, params in rows(options):
         if options.only not in title:
             continue
         if backbone and not has_weights(backbone):
-            table.append([f"{title} (not run: no weights)", str(paper), *"------"])
+            lacking.append(backbone)
             continue
         model = hf.make_recipe(recipe, backbone=backbone, cache=options.cache, **params)
         r = remembered(options.cache, data, (title, params), score, model, training, testing)
@@ -77,6 +77,8 @@ def main():
     header = ["Model", "Paper (other split)", "Epochs", f"Held out ({sizes[0]})", "Macro F1", "AUC"]
     header += [f"Testing, as given ({sizes[1]})", f"Testing, copies removed ({sizes[2]})"]
     print(markdown(header, table))
+    if lacking:
+        print(f"\nNot run, for want of weights: {', '.join(lacking)}.")
 
 
 if __name__ == "__main__":
