@@ -149,6 +149,12 @@ def test_a_scan_model_stored_in_format_2_opens_whole():
     assert_allclose(model.predict_proba(stored_cohort()), expected, atol=2e-4)
 
 
+def test_a_lesion_model_stored_in_format_2_still_averages_both_views():
+    expected = hf.read_model_info(STORED / "format2" / "lesion.hf")["about"]["probabilities"]
+    model = hf.load(STORED / "format2" / "lesion.hf")
+    assert_allclose(model.predict_proba(np.load(STORED / "images.npy")), expected, atol=2e-4)
+
+
 def test_the_stored_models_cover_every_estimator():
     stored = {type(part) for file in STORED.rglob("*.hf") for part in everything(hf.load(file))}
     public = {getattr(hf, name) for name in hf.__all__}

@@ -41,8 +41,8 @@ def pooled_texture(cells: Tensor, weights: Tensor, n_sequences: int) -> Tensor:
 class Damping:
     """Shrinks the directions in which features change when their image is mirrored.
 
-    Such a change says nothing of the lesion's kind. Without it, one view of a new image serves as
-    well as the mean of two.
+    Such a change says nothing of the lesion's kind. Once it is damped, one view of a new image
+    serves as well as the mean of two.
 
     Examples
     --------

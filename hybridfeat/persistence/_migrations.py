@@ -45,7 +45,16 @@ def _first_trained_layer(params: dict[str, Any], backbone: Any) -> tuple[str, ..
 def _lesion_of_lone_slices(params: dict[str, Any], state: dict[str, Any]) -> None:
     _uses("patch maps", "texture", layers=_middle_layers)(params, state)
     if "heads_" in state:
-        state.update(scan_map_=None, damping_=None)
+        state["scan_map_"] = None
+
+
+def _lesion_without_damping(params: dict[str, Any], state: dict[str, Any]) -> None:
+    """Version 2 averaged both views of any picture, unless it had learned to map scans."""
+    if "heads_" in state:
+        state["damping_"] = None
+        if state["scan_map_"] is None:
+            state["algorithms_"].pop("scan maps", None)
+            params["mirror"] = True if params["mirror"] == "auto" else params["mirror"]
 
 
 def _calibration_made_public(params: dict[str, Any], state: dict[str, Any]) -> None:
@@ -67,6 +76,7 @@ MIGRATIONS: dict[tuple[str, int], Step] = {
     ("DeepFeatures", 1): _uses("pooled maps", layers=_last_layers),
     ("CAEFeatures", 1): _uses("autoencoder"),
     ("LesionFeatures", 1): _lesion_of_lone_slices,
+    ("LesionFeatures", 2): _lesion_without_damping,
     ("HybridFeatures", 1): _uses(),
     ("Calibration", 1): _calibration_as_fields,
     ("SVMClassifier", 1): _calibration_made_public,

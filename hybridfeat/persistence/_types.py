@@ -48,7 +48,7 @@ KINDS = {
     "Logistic": Kind("lesion", 1),
     "Damping": Kind("lesion", 1),
     "Projection": Kind("lesion", 1),
-    "LesionFeatures": Kind("lesion", 2, f"{_BACKBONE} {_LESION}"),
+    "LesionFeatures": Kind("lesion", 3, f"{_BACKBONE} {_LESION}"),
     "RegionFinder": Kind("scans", 1),
     "ScanFeatures": Kind("scans", 1, f"{_BACKBONE} {_SCAN}"),
     "SerialFusion": Kind(
