@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._voxels import Stack, blur
+from ._voxels import Stack, blur, gaussian_weights
 
 NOTHING = -10.0  # This is the logit outside the head.
 
@@ -79,8 +79,7 @@ def _peak(deep: Tensor, spacing: np.ndarray) -> Tensor:
 
     One in the first or the last slices counts for less, because only one side bears it out.
     """
-    places = torch.arange(len(deep)).to(deep) * spacing[0]
-    support = torch.exp(-0.5 * ((places[:, None] - places) / _PEAK_BLUR) ** 2).sum(1)
+    support = gaussian_weights(len(deep), spacing[0], _PEAK_BLUR, deep.device).sum(1)
     peaks = blur(deep, spacing, _PEAK_BLUR).amax((1, 2))
     return (peaks - _AT_THE_END * (1 - support / support.max())).max()
 

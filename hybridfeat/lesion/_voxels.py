@@ -21,11 +21,16 @@ _PIXEL = 2.0  # This is in millimetres, as all lengths here are.
 _DEEP_EVERY, _FEWEST_TO_SKIP = 3.0, 32
 
 
+def gaussian_weights(count: int, step: float, millimetres: float, device: torch.device) -> Tensor:
+    """Give the weight (count, count) between each two of ``count`` places, ``step`` mm apart."""
+    places = torch.arange(count, device=device) * step
+    return torch.exp(-0.5 * ((places[:, None] - places) / millimetres) ** 2)
+
+
 def blur(values: Tensor, spacing: np.ndarray, millimetres: float) -> Tensor:
     """Blur the last ``len(spacing)`` axes with a Gaussian, whose weights add up to 1 at an edge."""
     for axis, step in enumerate(spacing.tolist(), -len(spacing)):
-        places = torch.arange(values.shape[axis], device=values.device) * step
-        weights = torch.exp(-0.5 * ((places[:, None] - places) / millimetres) ** 2)
+        weights = gaussian_weights(values.shape[axis], step, millimetres, values.device)
         weights = F.normalize(weights * (weights > 1e-4), p=1)
         if axis == -1:
             values = values @ weights.T
