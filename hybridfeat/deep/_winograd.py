@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from ..engine import compiled_kernel, share_out
 
-# Channels transformed at once. As a constant it lets LLVM vectorise the innermost loops.
+# This many channels are transformed at once. As a constant, it lets LLVM vectorise the arithmetic.
+# The loops that copy read it from a shape instead, or LLVM would unroll them into scalar moves.
 _LANES = 64
 # Tiles multiplied at once: enough to pay for reading the filters, few enough to stay in cache.
 _MIN_TILES = 112
@@ -48,12 +49,6 @@ def _times_a(m: np.ndarray) -> None:
 
 
 @numba.njit(inline="always")
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for c in range(_LANES):
-        target[c] = source[c]
-
-
-@numba.njit(inline="always")
 def _place(tile: int, height: int, width: int) -> tuple[int, int, int]:
     """Give the image, the top row and the left column of an output tile."""
     down, across = (height + 3) // 4, (width + 3) // 4
@@ -62,40 +57,37 @@ def _place(tile: int, height: int, width: int) -> tuple[int, int, int]:
 
 @_kernel
 def _to_tiles(x: np.ndarray, first: int, tiles: np.ndarray) -> None:
-    """Fill ``tiles`` (count, 36, C) with B' d B, from tile number ``first`` of ``x`` on."""
-    _, height, width, channels = x.shape
+    """Fill ``tiles`` (count, 36, groups, lanes) with B' d B, from tile ``first`` of ``x`` on."""
+    _, height, width, groups, lanes = x.shape
     d = np.empty((6, 6, _LANES), np.float32)
-    padding = np.zeros(_LANES, np.float32)
     for t in range(len(tiles)):
         image, top, left = _place(first + t, height, width)
-        for lane in range(0, channels, _LANES):
+        for group in range(groups):
             for i in range(6):
                 for j in range(6):
                     row, column = top + i - 1, left + j - 1
-                    if 0 <= row < height and 0 <= column < width:
-                        _copy(x[image, row, column, lane:], d[i, j])
-                    else:
-                        _copy(padding, d[i, j])
+                    is_inside = 0 <= row < height and 0 <= column < width
+                    for c in range(lanes):
+                        d[i, j, c] = x[image, row, column, group, c] if is_inside else 0
             for j in range(6):
                 _times_b(d[:, j])
             for i in range(6):
                 _times_b(d[i])
                 for j in range(6):
-                    _copy(d[i, j], tiles[t, 6 * i + j, lane:])
+                    for c in range(lanes):
+                        tiles[t, 6 * i + j, group, c] = d[i, j, c]
 
 
 @numba.njit(inline="always")
-def _largest(rows: np.ndarray, left: int, target: np.ndarray) -> None:
-    """Take the largest of the 2 x 2 pixels that begin at ``left`` in two rows."""
-    for c in range(_LANES):
-        upper = max(rows[0, left, c], rows[0, left + 1, c])
-        target[c] = max(upper, max(rows[1, left, c], rows[1, left + 1, c]))
-
-
-@numba.njit(inline="always")
-def _finish(pixel: np.ndarray, offset: np.ndarray, floor: np.float32, target: np.ndarray) -> None:
-    for c in range(_LANES):
-        target[c] = max(pixel[c] + offset[c], floor)
+def _pool(m: np.ndarray) -> None:
+    """Put the largest of each 2 x 2 pixels of a 4 x 4 tile in its upper left quarter."""
+    for i in range(2):
+        for j in range(4):
+            for c in range(_LANES):
+                m[i, j, c] = max(m[2 * i, j, c], m[2 * i + 1, j, c])
+        for j in range(2):
+            for c in range(_LANES):
+                m[i, j, c] = max(m[i, 2 * j, c], m[i, 2 * j + 1, c])
 
 
 @_kernel
@@ -112,25 +104,32 @@ def _from_tiles(
 
     With ``pool``, only the largest of each 2 x 2 pixels is written.
     """
-    _, height, width, channels = y.shape
+    _, height, width, groups, lanes = y.shape
     side = 2 if pool else 4
     m = np.empty((6, 6, _LANES), np.float32)
     for t in range(len(tiles)):
         image, top, left = _place(first + t, shape[0], shape[1])
         top, left = top * side // 4, left * side // 4
-        for lane in range(0, channels, _LANES):
+        for group in range(groups):
             for i in range(6):
                 for j in range(6):
-                    _copy(tiles[t, 6 * i + j, lane:], m[i, j])
+                    for c in range(lanes):
+                        m[i, j, c] = tiles[t, 6 * i + j, group, c]
                 _times_a(m[i])
             for j in range(4):
                 _times_a(m[:, j])
+            if pool:
+                _pool(m)
             for i in range(min(side, height - top)):
                 for j in range(min(side, width - left)):
-                    if pool:
-                        _largest(m[2 * i : 2 * i + 2], 2 * j, m[5, 5])
-                    pixel = m[5, 5] if pool else m[i, j]
-                    _finish(pixel, bias[lane:], floor, y[image, top + i, left + j, lane:])
+                    for c in range(lanes):
+                        value = m[i, j, c] + bias[group, c]
+                        y[image, top + i, left + j, group, c] = max(value, floor)
+
+
+def _grouped(values: np.ndarray) -> np.ndarray:
+    """View the last axis, that of the channels, as (groups, lanes)."""
+    return values.reshape(*values.shape[:-1], values.shape[-1] // _LANES, _LANES)
 
 
 class WinogradConv(nn.Module):
@@ -170,11 +169,14 @@ class WinogradConv(nn.Module):
         step = math.ceil(len(numbers) / math.ceil(len(numbers) / max(_MIN_TILES, channels)))
         tiles = np.empty((step, 36, channels), np.float32)
         products = np.empty((step, 36, len(self.offset)), np.float32)
+        bias = _grouped(self.offset)
         for first in numbers[::step]:
             v, m = tiles[: numbers.stop - first], products[: numbers.stop - first]
-            _to_tiles(pixels, first, v)
+            _to_tiles(_grouped(pixels), first, _grouped(v))
             multiply(v.swapaxes(0, 1), self.filters, m.swapaxes(0, 1))
-            _from_tiles(m, first, (height, width), self.offset, self.floor, self.pool, y)
+            _from_tiles(
+                _grouped(m), first, (height, width), bias, self.floor, self.pool, _grouped(y)
+            )
 
 
 def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
