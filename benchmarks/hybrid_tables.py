@@ -24,7 +24,7 @@ def arguments(description):
     parser.add_argument("data", type=Path, help="the data set's folder or manifest")
     parser.add_argument("--cache", default="hybridfeat-cache", help="keeps features and results")
     parser.add_argument("--folds", type=int, default=10, help="for the paper's tables")
-    parser.add_argument("--unet-steps", type=int, default=1500)
+    parser.add_argument("--unet-steps", type=int, nargs="+", default=[1500])
     parser.add_argument("--only-lesion", action="store_true", help="skip the paper's tables")
     return parser
 

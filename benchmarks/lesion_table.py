@@ -25,13 +25,13 @@ def lesion(data, settings):
     return remembered(settings.cache, data, ("lesion", ALGORITHMS), compute)
 
 
-def unet(data, settings):
+def unet(data, settings, steps):
     from unet import test_fold
 
     folds = evaluate(DummyClassifier(), data).predictions["fold"].to_numpy()
     predicted, dice = np.empty(len(data), object), []
     for fold in range(FOLDS):
-        tested, steps = folds == fold, settings.unet_steps
+        tested = folds == fold
         about = "unet", np.flatnonzero(tested).tolist(), steps
         result = remembered(settings.cache, data, about, test_fold, data, tested, steps)
         predicted[tested] = result["predicted"]
@@ -39,16 +39,17 @@ def unet(data, settings):
     return predicted.tolist(), dice
 
 
-def row(method, sequences, data, settings):
-    predicted, dice = method(data, settings)
+def row(method, sequences, data, predicted, dice):
     recalls = recall_score(data.target, predicted, labels=["tumor", "normal"], average=None)
     rates = [f"{100 * rate:.1f}" for rate in (accuracy_score(data.target, predicted), *recalls)]
-    return [method.__name__, sequences.upper(), *rates, f"{np.mean(dice):.3f}"]
+    return [method, sequences.upper(), *rates, f"{np.mean(dice):.3f}"]
 
 
 def print_lesion_table(datasets, settings):
     """Print a row for each of ``datasets``. The UNet gets the last, which has all sequences."""
-    rows = [row(lesion, *named, settings) for named in datasets.items()]
-    rows.append(row(unet, *list(datasets.items())[-1], settings))
+    rows = [row("lesion", name, data, *lesion(data, settings)) for name, data in datasets.items()]
+    name, data = list(datasets.items())[-1]
+    for steps in settings.unet_steps:
+        rows.append(row(f"UNet, {steps:,} steps", name, data, *unet(data, settings, steps)))
     header = ["Method", "Sequences", "ACC", "SEN", "SPE", "Dice"]
     print(f"\n### Whole scans, {FOLDS} folds by patient\n\n{markdown(header, rows)}", flush=True)
