@@ -45,9 +45,10 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.attn["qkv"](self.norm1(tokens)).unflatten(2, (3, _HEADS, -1))
         attended = F.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
-        tokens = tokens + self.attn["proj"](attended.transpose(1, 2).flatten(2)) * self.ls1.gamma
+        mixed = self.attn["proj"](attended.transpose(1, 2).flatten(2))
+        tokens = tokens.addcmul(mixed, self.ls1.gamma)
         hidden = F.gelu(self.mlp["fc1"](self.norm2(tokens)))
-        return tokens + self.mlp["fc2"](hidden) * self.ls2.gamma
+        return tokens.addcmul(self.mlp["fc2"](hidden), self.ls2.gamma)
 
 
 class Dinov2(nn.Module):

@@ -24,7 +24,12 @@ class PatchMaps(NetworkExtractor):
             if any(layer.ndim != 4 for layer in layers):
                 raise ValueError("Pooling needs maps, but a layer gives a vector. Name others.")
             side = min(max(layer.shape[2] for layer in layers), self.size // _PATCH)
-            joined = torch.cat([F.adaptive_avg_pool2d(layer, side) for layer in layers], 1)
-            return to_half(joined.permute(0, 2, 3, 1))
+            return to_half(torch.cat([_on_grid(layer, side) for layer in layers], 3))
 
         return runtime.in_arithmetic(maps, self.probe)
+
+
+def _on_grid(layer: Tensor, side: int) -> Tensor:
+    """Average a map (n, C, h, w) to (n, side, side, C)."""
+    fits = layer.shape[2:] == (side, side)
+    return (layer if fits else F.adaptive_avg_pool2d(layer, side)).permute(0, 2, 3, 1)

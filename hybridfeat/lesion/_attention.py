@@ -70,11 +70,14 @@ class Head(nn.Module):
         nn.init.constant_(self.score.bias, -3)  # few places are lesion
 
     def forward(self, maps: Tensor, kept: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
-        """Give the scores (n, FINE g, FINE g) and the class logits. ``kept`` is dropout."""
+        """Give the scores (n, FINE g, FINE g) and the hidden map. ``kept`` is dropout."""
         x = F.gelu(F.linear(maps, self.embed.weight * kept, self.embed.bias))
         x = x + self.context(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        scores = F.pixel_shuffle(self.score(x).permute(0, 3, 1, 2), FINE)[:, 0]
-        return scores, self.classify((attention(scores)[..., None] * x).sum((1, 2)))
+        return F.pixel_shuffle(self.score(x).permute(0, 3, 1, 2), FINE)[:, 0], x
+
+    def class_logits(self, scores: Tensor, hidden: Tensor) -> Tensor:
+        """Classify what ``forward`` gives. Only training needs this."""
+        return self.classify((attention(scores)[..., None] * hidden).sum((1, 2)))
 
     def sharpen(self) -> None:
         """Narrow the attention. Labels alone leave it spread over much that is not lesion."""
@@ -135,7 +138,8 @@ def train_head(
         )
         kept = (torch.rand(maps.shape[-1], generator=random) > _DROPOUT) / (1 - _DROPOUT)
         with torch.enable_grad():
-            scores, logits = head(maps.float(), kept.to(device))
+            scores, hidden = head(maps.float(), kept.to(device))
+            logits = head.class_logits(scores, hidden)
             loss = F.cross_entropy(logits, data.labels[batch].to(device), label_smoothing=0.05)
             (loss + _mask_loss(scores, masks.flip(2) if view else masks)).backward()
         optimiser.step()

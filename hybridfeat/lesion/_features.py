@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import starmap
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -31,7 +30,7 @@ from ..engine import (
 from ..folds import check_labels, encode, groups_or_patients, join, stratified_folds
 from ..io import Slice
 from ._frozen import TEXTURE, TextureCells
-from ._heads import FrozenMaps, Heads, in_row_order, train_heads
+from ._heads import FrozenMaps, Heads, train_heads
 from ._pooling import Damping, mean_attention, pooled_maps, pooled_texture
 from ._scan_map import ScanMap, lesion_present
 from ._voxels import nearest_deep_slices, rows_by_stack
@@ -305,15 +304,14 @@ class LesionFeatures(ImageTransformer, Locator):
         """Give (n, views, columns) under the attention of the heads ``counted`` (heads, n)."""
         counted = np.ones((len(self.heads_), len(slices))) if counted is None else counted
 
-        def pool(rows: list[int], scores: Tensor, frozen: list[Tensor]) -> tuple[list[int], Tensor]:
-            maps, *cells = frozen
+        def pool(rows: list[int], scores: Tensor, maps: Tensor, *cells: Tensor) -> Tensor:
             weights = mean_attention(scores, torch.from_numpy(counted[:, rows]))
             blocks = [pooled_maps(maps, weights)]
             blocks += [maps.mean((2, 3))] if self.global_weight else []
             blocks += [pooled_texture(own, weights, len(self.sequences_)) for own in cells]
-            return rows, torch.cat(blocks, 2).cpu()
+            return torch.cat(blocks, 2)
 
-        views = in_row_order(starmap(pool, heads.scores(slices))).numpy()
+        views = heads.apply(pool, slices).numpy()
         return views.mean(1, keepdims=True) if heads.mirror else views
 
     def _learn_scale(self, views: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """The attention heads of one model: their training on frozen maps, and their scores."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -21,6 +21,7 @@ from ..engine import (
     in_threads,
     restored,
     seeded,
+    share_out,
     state_of,
     stream,
 )
@@ -50,38 +51,51 @@ class FrozenMaps:
     def device(self) -> torch.device:
         return self.jobs[0].runtime.device
 
-    def of(self, slices: Sequence[Slice]) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """Give the jobs' results a few images at a time, with their rows.
+    def apply(self, function: Callable[..., Tensor], slices: Sequence[Slice]) -> Tensor:
+        """Give ``function(rows, maps, *further)`` for all images, as (n, ...) on the CPU.
 
-        The maps are (n, views, g, g, C), with the channels of all sequences side by side.
+        It is called from several threads, for a few rows at a time. The maps are
+        (rows, views, g, g, C), with the channels of all sequences side by side.
         """
         step = max(1, _CHUNK * 224**2 // max(224, self.jobs[0].extractor.size) ** 2)
+        chunks = stream(slices, self.jobs, step, n_jobs=self.n_jobs, verbose=self.verbose)
+        result = torch.empty(0)
+        for rows, tables in chunks:
+            values = self._on_chunk(function, rows, tables, len(slices[0].sequences))
+            if not len(result):
+                result = values.new_empty(len(slices), *values.shape[1:])
+            result[rows] = values
+        return result
+
+    def _on_chunk(
+        self,
+        function: Callable[..., Tensor],
+        rows: list[int],
+        tables: list[np.ndarray],
+        n_sequences: int,
+    ) -> Tensor:
         # One image's maps fit a core's cache, and then no rounding depends on the other images.
         size = 1 if self.device.type == "cpu" else self.jobs[0].batch_size
-        n_sequences = len(slices[0].sequences)
-        for rows, tables in stream(
-            slices, self.jobs, step, n_jobs=self.n_jobs, verbose=self.verbose
-        ):
-            for i in range(0, len(rows), size):
-                results = [torch.from_numpy(t[i : i + size]).to(self.device) for t in tables]
-                maps = torch.stack(results[: self.n_views], 1)
-                maps = maps.unflatten(2, (n_sequences, -1)).movedim(2, 4).flatten(4)
-                yield rows[i : i + size], [maps.float(), *results[self.n_views :]]
+        pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
+        found = {}
+
+        def work(numbers: range) -> None:
+            for number in numbers:
+                own = [torch.from_numpy(table[pieces[number]]).to(self.device) for table in tables]
+                maps = torch.stack(own[: self.n_views], 1)
+                maps = maps.unflatten(2, (n_sequences, -1)).movedim(2, 4).flatten(4).float()
+                found[number] = function(rows[pieces[number]], maps, *own[self.n_views :]).cpu()
+
+        share_out(work, len(pieces))
+        return torch.cat([found[number] for number in range(len(pieces))])
 
     def means(self, slices: Sequence[Slice]) -> np.ndarray:
         """Give each image's mean map, as (n, C)."""
         keys = content_keys(slices)
         distinct = dict(zip(keys, slices, strict=True))
-        parts = self.of(list(distinct.values()))
-        means = in_row_order((rows, maps.mean((1, 2, 3))) for rows, (maps, *_) in parts)
-        found = dict(zip(distinct, means.cpu().numpy(), strict=True))
+        means = self.apply(lambda _, maps, *_further: maps.mean((1, 2, 3)), list(distinct.values()))
+        found = dict(zip(distinct, means.numpy(), strict=True))
         return np.stack([found[key] for key in keys])
-
-
-def in_row_order(parts: Iterable[tuple[list[int], Tensor]]) -> Tensor:
-    """Join results that come a few rows at a time, in any order."""
-    found = {row: value for rows, values in parts for row, value in zip(rows, values, strict=True)}
-    return torch.stack([found[row] for row in range(len(found))])
 
 
 def train_heads(
@@ -99,15 +113,13 @@ def train_heads(
     workers = count_workers(frozen.n_jobs)
     with computing(workers):
         few = [slices[row] for row in stratified_sample(labels, _PROJECTION_IMAGES, least=1)]
-        maps = in_row_order((rows, tables[0].half().cpu()) for rows, tables in frozen.of(few))
+        maps = frozen.apply(lambda _, maps, *_further: maps.half(), few)
         projection = Projection.fit(maps[:, :1])
         shape = (*maps.shape[1:4], min(CHANNELS, maps.shape[4]))
         sample = stratified_sample(labels, max(1, TRAINING_BYTES // (2 * int(np.prod(shape)))))
         chosen = [slices[row] for row in sample]
         masks = mask_grids(chosen, FINE * shape[1], frozen.jobs[0], workers)
-        projected = torch.empty(len(sample), *shape, dtype=torch.float16)
-        for rows, tables in frozen.of(chosen):
-            projected[rows] = projection(tables[0]).half().cpu()
+        projected = frozen.apply(lambda _, maps, *_further: projection(maps).half(), chosen)
     data = TrainingSet(projected, torch.from_numpy(labels[sample]), masks)
     with seeded(seed):
         heads = [Head(shape[-1], int(labels.max()) + 1) for _ in shares]
@@ -146,16 +158,23 @@ class Heads:
     def only(self, chosen: Iterable[bool]) -> Self:
         return replace(self, states=list(compress(self.states, chosen)))
 
-    def scores(self, slices: list[Slice]) -> Iterator[tuple[list[int], Tensor, list[Tensor]]]:
-        """Give rows, their scores (heads, n, views, g, g), and the frozen results."""
+    def apply(self, function: Callable[..., Tensor], slices: list[Slice]) -> Tensor:
+        """Give ``function(rows, scores, maps, *further)``, as ``FrozenMaps.apply`` does.
+
+        The scores are (heads, rows, views, g, g).
+        """
         shape = len(self.projection.bias), len(self.states[0]["classify.bias"])
         heads = [restored(lambda: Head(*shape), state, self.frozen.device) for state in self.states]
-        for rows, (maps, *cells) in self.frozen.of(crop_to_head(slices) if self.crop else slices):
+
+        def with_scores(rows: list[int], maps: Tensor, *further: Tensor) -> Tensor:
             projected = self.projection(maps).flatten(0, 1)
             scores = torch.stack([head(projected)[0] for head in heads])
             scores = scores.unflatten(1, maps.shape[:2])
-            yield rows, (scores + scores.flip(2, 4)) / 2 if self.mirror else scores, [maps, *cells]
+            scores = (scores + scores.flip(2, 4)) / 2 if self.mirror else scores
+            return function(rows, scores, maps, *further)
+
+        return self.frozen.apply(with_scores, crop_to_head(slices) if self.crop else slices)
 
     def mean_scores(self, slices: list[Slice]) -> Tensor:
         """Give the mean of the heads' scores, as (n, g, g)."""
-        return in_row_order((rows, each[:, :, 0].mean(0)) for rows, each, _ in self.scores(slices))
+        return self.apply(lambda _, scores, *_further: scores[:, :, 0].mean(0), slices)

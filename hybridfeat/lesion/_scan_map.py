@@ -130,7 +130,7 @@ def _grids(heads: Heads, stack: Stack) -> Tensor:
     cache = Cache(True if isinstance(job.cache, str) else job.cache, f"grids-{heads.key}")
     if (found := cache.get(stack.key)) is None:
         scores = heads.mean_scores([stack.slice_at(place) for place in stack.deep_positions])
-        cache.put(stack.key, found := scores.cpu().numpy())
+        cache.put(stack.key, found := scores.numpy())
     return torch.tensor(found, device=heads.frozen.device)
 
 
