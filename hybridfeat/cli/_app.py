@@ -1,5 +1,6 @@
 """The entry point."""
 
+import atexit
 import gc
 import io
 import sys
@@ -23,8 +24,10 @@ for command in (demo, audit, extract, evaluate, train, predict):
 
 def main() -> None:
     """Run the command line. A user's mistake ends in a message, not a traceback."""
-    # Importing the libraries makes many objects and no garbage, so collecting it only costs time.
+    # The libraries make many objects and no garbage. Searching them for it only costs time, both
+    # while they are imported and at exit.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A Windows console may lack a label's letters.
             stream.reconfigure(errors="backslashreplace")
