@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, repeat
 
 import numpy as np
@@ -119,8 +119,19 @@ class _Table:
         self._cache.put(key, row)
         self._fill(key, row)
 
+    def compute(self, images: dict[str, Tensor]) -> dict[str, np.ndarray]:
+        """Give the rows of some images. Blank ones, as at the ends of a volume, share one row."""
+        shown = {key: image for key, image in images.items() if image.numpy().max() > 0}
+        rows = zip(shown, self._run(torch.cat([*shown.values()])), strict=True) if shown else ()
+        return {key: self._blank_row for key in images if key not in shown} | dict(rows)
+
+    @cached_property
+    def _blank_row(self) -> np.ndarray:
+        size = self.job.extractor.size
+        return self._run(torch.zeros(1, 1, size, size))[0]
+
     @torch.no_grad()
-    def run(self, images: Tensor) -> np.ndarray:
+    def _run(self, images: Tensor) -> np.ndarray:
         """Compute in batches, which are halved for good when the device runs out of memory."""
         function, device = built(self.job), self.job.runtime.device
 
@@ -190,10 +201,10 @@ class _Extraction:
 
     def _run(self, tables: list[_Table], decoded: Decoded) -> None:
         for table in tables:
-            if wanted := [key for key in decoded if key in table.missing]:
-                batch = torch.cat([decoded[key][table.job.extractor.size] for key in wanted])
-                for key, row in zip(wanted, table.run(batch), strict=True):
-                    table.store(key, row, self._images[key])
+            size = table.job.extractor.size
+            wanted = {key: sizes[size] for key, sizes in decoded.items() if key in table.missing}
+            for key, row in table.compute(wanted).items():
+                table.store(key, row, self._images[key])
 
     def _build(self) -> None:
         """Load the networks with all the cores, before the workers share them."""

@@ -106,6 +106,15 @@ def test_the_batch_is_halved_when_memory_runs_out(files):
         model.set_params(backbone=TinyNet(most=0)).transform(files)
 
 
+def test_blank_images_share_one_pass_of_the_network():
+    images = [np.full((40, 40), 7), picture(0), np.zeros((32, 50)), picture(1), np.ones((9, 9))]
+    model = tiny_deep(cache=False, n_jobs=1, batch_size=8)
+    one_by_one = np.vstack([model.transform([image]) for image in images])
+    TinyNet.batches.clear()
+    assert_allclose(model.transform(images), one_by_one, atol=1e-6)
+    assert sum(TinyNet.batches) == 3
+
+
 def test_global_settings_are_restored(files):
     def settings():
         threads = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
