@@ -89,10 +89,9 @@ def contourlet(
     scale, the frequency's angle atan2(row, column) rises from -45 to 135 degrees, in equal steps
     of slope: the first half of the bands answer to near-vertical stripes.
     """
-    spectrum = torch.fft.fft2(as_batch(images, contourlet_multiple(directions)))
-    bank = contourlet_bank(
-        tuple(spectrum.shape[-2:]), tuple(directions), spectrum.dtype, spectrum.device
-    )
+    x = as_batch(images, contourlet_multiple(directions))
+    spectrum = torch.fft.rfft2(x)
+    bank = contourlet_bank(tuple(x.shape[-2:]), tuple(directions), spectrum.dtype, x.device)
     return by_scale(bank, spectrum)
 
 

@@ -44,6 +44,7 @@ def curvelet(
     Returns the complex bands ``[[low-pass], [wedge, ...], ...]``, from coarse to fine, with
     ``wedges[i]`` directions at scale i. Sides that the scales do not divide are refused.
     """
-    spectrum = torch.fft.fft2(as_batch(images, curvelet_multiple(wedges)))
-    bank = curvelet_bank(tuple(spectrum.shape[-2:]), tuple(wedges), spectrum.dtype, spectrum.device)
+    x = as_batch(images, curvelet_multiple(wedges))
+    spectrum = torch.fft.rfft2(x)
+    bank = curvelet_bank(tuple(x.shape[-2:]), tuple(wedges), spectrum.dtype, x.device)
     return by_scale(bank, spectrum)

@@ -32,8 +32,8 @@ class _Batch:
         return moments(bands, self.grid, self.compiled)
 
     def through(self, make: Callable[..., Bank], counts: Sequence[int]) -> list[Tensor]:
-        x = self.spectrum = torch.fft.fft2(self.images) if self.spectrum is None else self.spectrum
-        bank = make(tuple(x.shape[-2:]), counts, x.dtype, x.device)
+        x = self.spectrum = torch.fft.rfft2(self.images) if self.spectrum is None else self.spectrum
+        bank = make(tuple(self.images.shape[-2:]), counts, x.dtype, x.device)
         return [self.moments(cone.analyse(x, self.compiled)) for scale in bank for cone in scale]
 
 
@@ -114,6 +114,9 @@ class Texture(Extractor):
 
     def identity(self) -> str:
         return f"texture {ALGORITHMS['texture']} {self.families} {self.size} {len(self.columns)}"
+
+    def batch_size(self, device: torch.device) -> int:
+        return 16 if device.type == "cpu" else super().batch_size(device)
 
     def cells(self, images: Tensor, grid: int = 1, compiled: bool = False) -> Tensor:
         """Give the moments of all bands of images (n, 1, H, W): (n, bands, 4, grid, grid)."""

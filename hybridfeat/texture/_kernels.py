@@ -8,17 +8,22 @@ from ..engine import compiled_kernel
 _kernel = compiled_kernel("contract", "reassoc")
 _F = np.float32
 
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # These are the rows, columns and values.
+
 
 @_kernel
-def fold(
-    spectra: np.ndarray, sources: np.ndarray, targets: np.ndarray, gains: np.ndarray, size: int
-) -> np.ndarray:
-    """Multiply each row of ``spectra`` by a sparse matrix with ``size`` columns."""
-    folded = np.zeros((len(spectra), size), np.complex64)
+def fold(spectra: np.ndarray, plain: Sparse, mirrored: Sparse, size: int) -> np.ndarray:
+    """Give spectra @ plain + conj(spectra) @ mirrored, for two matrices with ``size`` columns."""
+    folded = np.empty((len(spectra), size), np.complex64)
     for i in range(len(spectra)):
         spectrum, row = spectra[i], folded[i]
+        row[:] = 0
+        sources, targets, gains = plain
         for k in range(len(gains)):
             row[targets[k]] += spectrum[sources[k]] * gains[k]
+        sources, targets, gains = mirrored
+        for k in range(len(gains)):
+            row[targets[k]] += spectrum[sources[k]].conjugate() * gains[k]
     return folded
 
 
