@@ -6,6 +6,8 @@ Each side runs in a process of its own, from files and with an empty cache.
 # Each side's process imports this file, so the large libraries are imported where they are used.
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,15 +30,11 @@ def predict(model_file, volume=None):
     return run
 
 
-def train(sequences):
-    recipe = hf.make_recipe("lesion", device="cpu")
-
-    def run(folder):
-        data = hf.load_dataset(folder, modality=sequences)
-        hf.clear_cache()
-        recipe.fit(data.images, data.target)
-
-    return run
+def train(out, sequences, *options):
+    """Run the command, so that our time includes the imports and the UNet's does not."""
+    command = [sys.executable, "-m", "hybridfeat", "train", "--out", out, "--device", "cpu"]
+    command += ["--modality", sequences, *options]
+    return lambda folder: subprocess.check_call([*command, folder], stdout=subprocess.DEVNULL)
 
 
 def train_unet(sequences, steps):
@@ -75,12 +73,15 @@ def prediction_rows(folder, options):
     contest(f"{len(pictures)} lone pictures", pictures, (predict, model), rivals, None)
 
 
-def training_rows(_folder, options):
+def training_rows(folder, options):
     for sequences in options.sequences:
-        work, names = f"Training on BraTS, {sequences}", sequences.split(",")
-        steps = options.unet_steps
-        rivals = {f"MONAI's UNet, {steps:,} steps": (train_unet, names, steps)}
-        contest(work, options.data / "brats2018", (train, names), rivals, None, warm_up=False)
+        command, steps = (train, folder / "model.hf", sequences), options.unet_steps
+        rivals = {
+            f"MONAI's UNet, {steps:,} steps": (train_unet, sequences.split(","), steps),
+            "`train` with its held-out score": command,
+        }
+        work, ours = f"`train --no-score` on BraTS, {sequences}", (*command, "--no-score")
+        contest(work, options.data / "brats2018", ours, rivals, None, warm_up=False)
 
 
 if __name__ == "__main__":
