@@ -1,22 +1,19 @@
 """``SVMClassifierCV``: the search over sigma and C."""
 
-import time
 import warnings
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.model_selection import check_cv
-from sklearn.svm import SVC
 
-from ..engine import blas_threads, limit_blas
 from ..folds import Split, takes_groups
-from ._machine import Problem, pairwise, solve, to_kernel, train
-from ._probability import fit_slope, hinge_loss, vote
+from ._machine import Problem, train
+from ._probability import fit_slope, hinge_loss
 from ._svm import DEFAULT_SLOPE, POSITIVE, BaseSVM
+from ._trials import Trial, try_candidates
 
 SIGMAS = tuple(step / 10 for step in range(2, 20))
 
@@ -128,13 +125,7 @@ class SVMClassifierCV(BaseSVM):
         params: list[dict[str, float]],
         sample_weight: np.ndarray | None,
     ) -> None:
-        base = pairwise(self.kernel, sample.X, sample.X)
-        # Each thread holds two more matrices of about this size.
-        threads = min(effective_n_jobs(self.n_jobs or blas_threads()), max(1, 2**30 // base.nbytes))
-        with limit_blas(1):
-            folds = Parallel(threads, backend="threading")(
-                delayed(_try_all)(self.kernel, base, sample, split, params) for split in splits
-            )
+        folds = try_candidates(self.kernel, sample, splits, params, self.n_jobs)
         scores = np.array(
             [
                 [
@@ -166,37 +157,8 @@ class SVMClassifierCV(BaseSVM):
         return self.slope_
 
 
-class _Trial(NamedTuple):
-    margins: np.ndarray
-    predicted: np.ndarray
-    fit_time: float
-    score_time: float
-
-
-def _try_all(
-    kernel: str, base: np.ndarray, p: Problem, split: Split, params: list[dict[str, float]]
-) -> list[_Trial]:
-    """Fit and score each candidate on one fold."""
-    fit, held = split
-    among, across = base[np.ix_(fit, fit)], base[np.ix_(held, fit)]
-    classes, codes = np.unique(p.y[fit], return_inverse=True)
-    scratch, trials = np.empty_like(among), []
-    for candidate in params:
-        start = time.perf_counter()
-        svc = SVC(kernel="precomputed", C=candidate["C"])
-        solution = solve(
-            svc, to_kernel(kernel, among, candidate["sigma"], scratch), codes, p.weights[fit]
-        )
-        fitted = time.perf_counter()
-        margins = solution.margins(to_kernel(kernel, across, candidate["sigma"]))
-        trials.append(
-            _Trial(margins, classes[vote(margins)], fitted - start, time.perf_counter() - fitted)
-        )
-    return trials
-
-
 def _results(
-    params: list[dict[str, float]], scores: np.ndarray, folds: list[list[_Trial]]
+    params: list[dict[str, float]], scores: np.ndarray, folds: list[list[Trial]]
 ) -> dict[str, Any]:
     results: dict[str, Any] = {"params": params}
     for name in ("C", "sigma"):
