@@ -2,5 +2,5 @@
 
 from ._attention import Projection
 from ._features import LesionFeatures
-from ._pooling import Damping
+from ._scaling import Damping
 from ._scan_map import Logistic, ScanMap

@@ -19,7 +19,6 @@ from ..engine import (
     ImageTransformer,
     Locator,
     Viewed,
-    column_scale,
     computing,
     count_workers,
     crop_to_head,
@@ -31,7 +30,8 @@ from ..folds import check_labels, encode, groups_or_patients, join, stratified_f
 from ..io import Slice
 from ._frozen import TEXTURE, TextureCells
 from ._heads import FrozenMaps, Heads, train_heads
-from ._pooling import Damping, mean_attention, pooled_maps, pooled_texture
+from ._pooling import mean_attention, pooled_maps, pooled_texture
+from ._scaling import learn_scale
 from ._scan_map import ScanMap, lesion_present
 from ._voxels import nearest_deep_slices, rows_by_stack
 
@@ -271,7 +271,8 @@ class LesionFeatures(ImageTransformer, Locator):
             )
             heads = self._heads(both_views=both_views, texture=True)
             views = self._pooled(heads, slices, unseen) if logits is None else _as_column(logits)
-            self._learn_scale(views)
+            shares = [weight / len(names) for names, weight in self._blocks() for _ in names]
+            self.mean_, self.gain_, self.damping_ = learn_scale(views, np.array(shares))
             return self._scaled(views)
 
     def _fit_heads(
@@ -313,20 +314,6 @@ class LesionFeatures(ImageTransformer, Locator):
 
         views = heads.apply(pool, slices).numpy()
         return views.mean(1, keepdims=True) if heads.mirror else views
-
-    def _learn_scale(self, views: np.ndarray) -> None:
-        """Learn from features (n, views, columns). A second view teaches the damping."""
-        mean, spread, varies = column_scale(views[:, 0])
-        shares = varies * np.concatenate(
-            [np.full(len(names), weight / len(names)) for names, weight in self._blocks()]
-        )
-        gain = np.sqrt(shares / (shares.sum() or 1)) / np.where(varies, spread, 1)
-        self.mean_, self.gain_ = mean.astype(np.float32), gain.astype(np.float32)
-        plain, *mirrored = ((views - self.mean_) * self.gain_).swapaxes(0, 1)
-        damping = Damping.fit(plain, *mirrored) if mirrored else None
-        if damping:
-            self.gain_ /= np.sqrt(damping(plain).var(0).sum()) or 1
-        self.damping_ = damping
 
     def _scaled(self, views: np.ndarray) -> np.ndarray:
         table = (views[:, 0] - self.mean_) * self.gain_
