@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=data, required=not data)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sequences", nargs="+", default=["flair", "flair,t2,t1c"])
-    parser.add_argument("--unet-steps", type=int, default=1500)
+    parser.add_argument("--unet-steps", type=int, default=750, help="where it levels off")
     options = parser.parse_args()
     print(HEADER)
     for name in options.only:
