@@ -239,3 +239,13 @@ def test_importing_and_help_do_not_load_torch():
     output = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)
     assert "evaluate" in output
     assert output.endswith("False\n")
+
+
+def test_the_command_line_exits_quietly_after_training():
+    code = """if True:
+        import torch, hybridfeat.cli
+        torch.optim.Adam(torch.nn.Linear(1, 1).parameters())
+        hybridfeat.cli.main()"""
+    result = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True)
+    assert result.returncode == 0
+    assert "leaked" not in result.stderr

@@ -22,12 +22,18 @@ for command in (demo, audit, extract, evaluate, train, predict):
     app.command()(command)
 
 
+def _skip_last_collection() -> None:
+    """Leave the objects to the operating system, which ends the process half a second sooner."""
+    # Triton, which torch loads when it trains, would print each of its objects as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     """Run the command line. A user's mistake ends in a message, not a traceback."""
-    # The libraries make many objects and no garbage. Searching them for it only costs time, both
-    # while they are imported and at exit.
+    # Importing the libraries makes many objects and no garbage, so collecting it only costs time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A Windows console may lack a label's letters.
             stream.reconfigure(errors="backslashreplace")
