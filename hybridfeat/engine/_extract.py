@@ -121,7 +121,7 @@ class _Table:
 
     def compute(self, images: dict[str, Tensor]) -> dict[str, np.ndarray]:
         """Give the rows of some images. Blank ones, as at the ends of a volume, share one row."""
-        shown = {key: image for key, image in images.items() if image.numpy().max() > 0}
+        shown = {key: image for key, image in images.items() if image.numpy().max() != 0}
         rows = zip(shown, self._run(torch.cat([*shown.values()])), strict=True) if shown else ()
         return {key: self._blank_row for key in images if key not in shown} | dict(rows)
 
