@@ -28,8 +28,8 @@ from ..engine import (
 )
 from ..folds import check_labels, encode, groups_or_patients, join, stratified_folds
 from ..io import Slice
-from ._frozen import TEXTURE, TextureCells
-from ._heads import FrozenMaps, Heads, train_heads
+from ._frozen import TEXTURE, FrozenMaps, TextureCells
+from ._heads import Heads, train_heads
 from ._pooling import mean_attention, pooled_maps, pooled_texture
 from ._scaling import learn_scale
 from ._scan_map import ScanMap, lesion_present

@@ -1,7 +1,7 @@
 """The attention heads of one model: their training on frozen maps, and their scores."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from ..engine import (
-    Job,
     State,
     computing,
     count_workers,
@@ -21,81 +20,15 @@ from ..engine import (
     in_threads,
     restored,
     seeded,
-    share_out,
     state_of,
-    stream,
 )
 from ..folds import stratified_sample
-from ..io import Slice, content_keys
+from ..io import Slice
 from ._attention import CHANNELS, FINE, Head, Projection, TrainingSet, train_head
-from ._frozen import mask_grids
+from ._frozen import FrozenMaps, mask_grids
 
 TRAINING_BYTES = 2**30  # Past this size of projected maps, the heads train on a sample.
 _PROJECTION_IMAGES = 128
-_CHUNK = 128  # This many images' maps are in hand at once, at 224 pixels.
-
-
-@dataclass(frozen=True)
-class FrozenMaps:
-    """Streams the patch maps of images, and the results of any further jobs.
-
-    The first ``n_views`` jobs give the maps: of the image, and perhaps of its mirror image.
-    """
-
-    jobs: list[Job]
-    n_views: int
-    n_jobs: int | None
-    verbose: bool
-
-    @property
-    def device(self) -> torch.device:
-        return self.jobs[0].runtime.device
-
-    def apply(self, function: Callable[..., Tensor], slices: Sequence[Slice]) -> Tensor:
-        """Give ``function(rows, maps, *further)`` for all images, as (n, ...) on the CPU.
-
-        It is called from several threads, for a few rows at a time. The maps are
-        (rows, views, g, g, C), with the channels of all sequences side by side.
-        """
-        step = max(1, _CHUNK * 224**2 // max(224, self.jobs[0].extractor.size) ** 2)
-        chunks = stream(slices, self.jobs, step, n_jobs=self.n_jobs, verbose=self.verbose)
-        result = torch.empty(0)
-        for rows, tables in chunks:
-            values = self._on_chunk(function, rows, tables, len(slices[0].sequences))
-            if not len(result):
-                result = values.new_empty(len(slices), *values.shape[1:])
-            result[rows] = values
-        return result
-
-    def _on_chunk(
-        self,
-        function: Callable[..., Tensor],
-        rows: list[int],
-        tables: list[np.ndarray],
-        n_sequences: int,
-    ) -> Tensor:
-        # One image's maps fit a core's cache, and then no rounding depends on the other images.
-        size = 1 if self.device.type == "cpu" else self.jobs[0].batch_size
-        pieces = [slice(start, start + size) for start in range(0, len(rows), size)]
-        found = {}
-
-        def work(numbers: range) -> None:
-            for number in numbers:
-                own = [torch.from_numpy(table[pieces[number]]).to(self.device) for table in tables]
-                maps = torch.stack(own[: self.n_views], 1)
-                maps = maps.unflatten(2, (n_sequences, -1)).movedim(2, 4).flatten(4).float()
-                found[number] = function(rows[pieces[number]], maps, *own[self.n_views :]).cpu()
-
-        share_out(work, len(pieces))
-        return torch.cat([found[number] for number in range(len(pieces))])
-
-    def means(self, slices: Sequence[Slice]) -> np.ndarray:
-        """Give each image's mean map, as (n, C)."""
-        keys = content_keys(slices)
-        distinct = dict(zip(keys, slices, strict=True))
-        means = self.apply(lambda _, maps, *_further: maps.mean((1, 2, 3)), list(distinct.values()))
-        found = dict(zip(distinct, means.numpy(), strict=True))
-        return np.stack([found[key] for key in keys])
 
 
 def train_heads(
