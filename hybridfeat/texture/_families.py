@@ -19,6 +19,13 @@ from ._statistics import STATISTICS, moments, statistics
 Layout = list[tuple[str, Sequence[str]]]  # each band's name, and the statistics taken of it
 
 
+def _spectra(images: Tensor) -> Tensor:
+    """Give ``rfft2`` of images. A CPU does one at a time, since MKL may round a batch otherwise."""
+    if images.device.type != "cpu":
+        return torch.fft.rfft2(images)
+    return torch.stack([torch.fft.rfft2(image) for image in images])
+
+
 @dataclass
 class _Batch:
     """Images (n, H, W) whose bands' moments are wanted. Transforms share their spectrum."""
@@ -32,7 +39,7 @@ class _Batch:
         return moments(bands, self.grid, self.compiled)
 
     def through(self, make: Callable[..., Bank], counts: Sequence[int]) -> list[Tensor]:
-        x = self.spectrum = torch.fft.rfft2(self.images) if self.spectrum is None else self.spectrum
+        x = self.spectrum = _spectra(self.images) if self.spectrum is None else self.spectrum
         bank = make(tuple(self.images.shape[-2:]), counts, x.dtype, x.device)
         return [self.moments(cone.analyse(x, self.compiled)) for scale in bank for cone in scale]
 
