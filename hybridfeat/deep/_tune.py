@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from . import _onednn
 from ._chain import Chain
 from ._trainable import TrainableWinograd
 
@@ -14,7 +15,8 @@ class _ImageByImage(nn.Sequential):
     """Layers whose maps fill the cache with a single image."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return torch.cat([nn.Sequential.forward(self, image) for image in input.split(1)])
+        maps = [nn.Sequential.forward(self, image) for image in input.split(1)]
+        return torch.cat(maps) if len(maps) > 1 else maps[0]
 
 
 def _suits_winograd(layer: nn.Module) -> bool:
@@ -42,19 +44,21 @@ def _fuse(parent: nn.Module, name: str, followers: list[str]) -> None:
     first, second, *_ = *(getattr(parent, follower) for follower in followers), None, None
     if type(first) is nn.BatchNorm2d:
         conv, absorbed = fuse_conv_bn_eval(conv, first), 1
+    relu = type(first) is nn.ReLU
     if _suits_winograd(conv):
         from ._winograd import WinogradConv  # This imports numba, which is slow.
 
-        relu = type(first) is nn.ReLU
         pool = relu and _halves(second)
         conv, absorbed = WinogradConv(conv, relu=relu, pool=pool), absorbed + relu + pool
+    elif _onednn.is_quicker() and conv.padding_mode == "zeros" and isinstance(conv.padding, tuple):
+        conv.forward, absorbed = _onednn.convolution(conv, relu=relu), absorbed + relu
     setattr(parent, name, conv)
     for follower in followers[:absorbed]:
         setattr(parent, follower, nn.Identity())
 
 
 def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
-    """Fold batch norm and use Winograd convolution. The layers in ``tapped`` keep their outputs."""
+    """Fold batch norm, and use the quickest kernels. The ``tapped`` layers keep their outputs."""
     for prefix, parent in list(network.named_modules()):
         # Only in these is it certain that a layer's output feeds the next layer and nothing else.
         in_order = type(parent) is nn.Sequential or type(parent).__module__ == "timm.models.resnet"
@@ -70,6 +74,9 @@ def tune_for_cpu(network: nn.Module, tapped: tuple[str, ...]) -> None:
                     name,
                     followers[:1] if any(is_tapped[place + 1 : place + 3]) else followers,
                 )
+    for layer in network.modules():
+        if type(layer) is nn.Linear and _onednn.is_quicker():
+            layer.forward = _onednn.linear(layer)  # type: ignore[assignment]
     if isinstance(network, Chain):
         for name, block in list(network.named_children())[:2]:
             if not any(path.startswith(f"{name}.") for path in tapped):

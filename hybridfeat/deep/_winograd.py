@@ -2,11 +2,10 @@
 
 Each 4 x 4 tile of the output is ``A' [(G g G') * (B' d B)] A`` for the 6 x 6 input tile ``d``
 and the filter ``g`` (Lavin and Gray, 2016): 36 multiplications in place of 144. Summed over
-channels, the products are 36 matrix products, which BLAS does. Numba does the two transforms.
+channels, the products are 36 matrix products. Numba does the two transforms.
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numba
@@ -15,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..engine import compiled_kernel, share_out
+from ._products import Product, Products
 
 # This many channels are transformed at once. As a constant, it lets LLVM vectorise the arithmetic.
 # The loops that copy read it from a shape instead, or LLVM would unroll them into scalar moves.
@@ -141,7 +141,8 @@ class WinogradConv(nn.Module):
     def __init__(self, conv: nn.Conv2d, *, relu: bool = False, pool: bool = False) -> None:
         super().__init__()
         g = conv.weight.detach().permute(2, 3, 1, 0).reshape(9, -1).numpy()
-        self.filters = (np.kron(_G, _G).astype(np.float32) @ g).reshape(36, conv.in_channels, -1)
+        filters = (np.kron(_G, _G).astype(np.float32) @ g).reshape(36, conv.in_channels, -1)
+        self.products = Products.of(filters)
         self.offset = (
             (torch.zeros(conv.out_channels) if conv.bias is None else conv.bias).detach().numpy()
         )
@@ -154,35 +155,22 @@ class WinogradConv(nn.Module):
         y = np.empty((n, height // stride, width // stride, len(self.offset)), np.float32)
         total, threads = n * math.ceil(height / 4) * math.ceil(width / 4), torch.get_num_threads()
         if threads == 1:
-            self._convolve(pixels, y, np.matmul, range(total))
+            self._convolve(pixels, y, self.products.alone, range(total))
         elif total >= _MIN_TILES * threads // 2:
-            share_out(partial(self._convolve, pixels, y, _multiply), total)
+            share_out(partial(self._convolve, pixels, y, self.products.as_helper), total)
         else:  # With so few tiles, reading the filters takes the time. Each thread reads some.
-            self._convolve(pixels, y, _multiply_in_threads, range(total))
+            self._convolve(pixels, y, self.products.in_threads, range(total))
         return torch.from_numpy(y).permute(0, 3, 1, 2)
 
     def _convolve(
-        self, pixels: np.ndarray, y: np.ndarray, multiply: Callable[..., object], numbers: range
+        self, pixels: np.ndarray, y: np.ndarray, multiply: Product, numbers: range
     ) -> None:
         """Fill the tiles of ``y`` that have these numbers."""
         _, height, width, channels = pixels.shape
         step = math.ceil(len(numbers) / math.ceil(len(numbers) / max(_MIN_TILES, channels)))
         tiles = np.empty((step, 36, channels), np.float32)
-        products = np.empty((step, 36, len(self.offset)), np.float32)
-        bias = _grouped(self.offset)
+        ending = (height, width), _grouped(self.offset), self.floor, self.pool, _grouped(y)
         for first in numbers[::step]:
-            v, m = tiles[: numbers.stop - first], products[: numbers.stop - first]
+            v = tiles[: numbers.stop - first]
             _to_tiles(_grouped(pixels), first, _grouped(v))
-            multiply(v.swapaxes(0, 1), self.filters, m.swapaxes(0, 1))
-            _from_tiles(
-                _grouped(m), first, (height, width), bias, self.floor, self.pool, _grouped(y)
-            )
-
-
-def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """Multiply with torch. numpy is a little quicker, but has one thread count for all threads."""
-    torch.bmm(torch.from_numpy(a), torch.from_numpy(b), out=torch.from_numpy(out))
-
-
-def _multiply_in_threads(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    share_out(lambda part: _multiply(*(x[part.start : part.stop] for x in (a, b, out))), len(a))
+            _from_tiles(_grouped(multiply(v)), first, *ending)

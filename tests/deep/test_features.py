@@ -7,9 +7,10 @@ from safetensors.torch import save_file
 from torch import nn
 
 import hybridfeat as hf
-from hybridfeat.deep import _weights
+from hybridfeat.deep import _onednn, _weights
 from hybridfeat.deep._winograd import WinogradConv
 from hybridfeat.engine import computing
+from hybridfeat.engine._job import built
 from tests.helpers import TinyNet, picture, relative_error
 
 SMALL = picture(0, (3, 64, 64))
@@ -26,6 +27,19 @@ def seeded_inference():
     torch.manual_seed(0)
     with torch.no_grad():
         yield
+
+
+@pytest.fixture(params=["BLAS", "oneDNN"])
+def either_library(request, monkeypatch):
+    """Each of the two that multiply matrices, whichever suits this processor."""
+    if request.param == "oneDNN" and not torch.backends.mkldnn.is_available():
+        pytest.skip("This build of torch has no oneDNN.")
+    monkeypatch.setattr(_onednn, "is_quicker", lambda: request.param == "oneDNN")
+    built.cache_clear()
+    hf.clear_cache()
+    yield
+    built.cache_clear()
+    hf.clear_cache()
 
 
 def test_vgg19_from_a_file_matches_timm(tmp_path):
@@ -69,7 +83,7 @@ def test_alexnet_from_a_file_matches_torchvision(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50", "densenet121", "efficientnet_b0"])
-def test_other_backbones_match_timm(tmp_path, name):
+def test_other_backbones_match_timm(tmp_path, name, either_library):
     model = timm.create_model(name, num_classes=4)
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
@@ -83,7 +97,7 @@ def test_other_backbones_match_timm(tmp_path, name):
     assert relative_error(features, model.forward_features(as_input(SMALL)).mean((2, 3))) < 1e-4
 
 
-def test_a_transformers_patches_and_token_match_timm(tmp_path):
+def test_a_transformers_patches_and_token_match_timm(tmp_path, either_library):
     model, images = (
         timm.create_model("vit_small_patch14_dinov2", img_size=56).eval(),
         SMALL[:, :56, :56],
@@ -168,7 +182,7 @@ def test_weights_that_cannot_be_had_are_not_substituted(monkeypatch):
 @pytest.mark.parametrize("shape", [(1, 64, 1, 1), (3, 128, 14, 9), (2, 64, 57, 44)])
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize("threads", [1, 3])
-def test_winograd_matches_conv2d(shape, relu, threads):
+def test_winograd_matches_conv2d(shape, relu, threads, either_library):
     conv, x = nn.Conv2d(shape[1], 192, 3, padding=1, bias=relu), torch.randn(shape)
     with computing(threads):
         actual, pooled = (WinogradConv(conv, relu=relu, pool=pool)(x) for pool in (False, True))
@@ -178,8 +192,8 @@ def test_winograd_matches_conv2d(shape, relu, threads):
         assert torch.equal(pooled, nn.functional.max_pool2d(actual, 2))
 
 
-@pytest.mark.parametrize("layer", ["block2.0", "block2.1", "block2.2"])
-def test_a_wanted_layer_is_not_fused_away(layer):
+@pytest.mark.parametrize("layer", ["block1.0", "block1.1", "block2.0", "block2.1", "block2.2"])
+def test_a_wanted_layer_is_not_fused_away(layer, either_library):
     features = hf.DeepFeatures("vgg11", weights="random", layers=layer, image_size=32)
     tuned = features.transform(SMALL)
     assert relative_error(tuned, features.set_params(precision="float32").transform(SMALL)) < 1e-5
