@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,10 @@ import pytest
 def test_both_sides_of_the_gpu_benchmark_run_and_agree(tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     speed, contest = map(importlib.import_module, ["speed", "contest"])
-    monkeypatch.setattr(contest, "measure", lambda *task: (*contest.time_side(*task), 0))
+    monkeypatch.setattr(contest, "new_process", ThreadPoolExecutor)
     monkeypatch.setattr(contest, "LONG", 0)
+    monkeypatch.setattr(contest, "TURN", 0)
+    monkeypatch.setattr(contest, "PAUSE", 0)
     speed.compare_on_device(
         "cpu", "mobilenetv3_small_050", speed.pictures(tmp_path, 2, "jpg", 32), tmp_path
     )
