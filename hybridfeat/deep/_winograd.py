@@ -18,6 +18,7 @@ from ._products import Product, Products
 
 # This many channels are transformed at once. As a constant, it lets LLVM vectorise the arithmetic.
 # The loops that copy read it from a shape instead, or LLVM would unroll them into scalar moves.
+# They take all of a pixel's channels in a row, so that the processor can fetch memory ahead.
 _LANES = 64
 # Tiles multiplied at once: enough to pay for reading the filters, few enough to stay in cache.
 _MIN_TILES = 112
@@ -59,23 +60,26 @@ def _place(tile: int, height: int, width: int) -> tuple[int, int, int]:
 def _to_tiles(x: np.ndarray, first: int, tiles: np.ndarray) -> None:
     """Fill ``tiles`` (count, 36, groups, lanes) with B' d B, from tile ``first`` of ``x`` on."""
     _, height, width, groups, lanes = x.shape
-    d = np.empty((6, 6, _LANES), np.float32)
+    d = np.empty((groups, 6, 6, _LANES), np.float32)
     for t in range(len(tiles)):
         image, top, left = _place(first + t, height, width)
-        for group in range(groups):
-            for i in range(6):
-                for j in range(6):
-                    row, column = top + i - 1, left + j - 1
-                    is_inside = 0 <= row < height and 0 <= column < width
-                    for c in range(lanes):
-                        d[i, j, c] = x[image, row, column, group, c] if is_inside else 0
+        for i in range(6):
             for j in range(6):
-                _times_b(d[:, j])
-            for i in range(6):
-                _times_b(d[i])
-                for j in range(6):
+                row, column = top + i - 1, left + j - 1
+                is_inside = 0 <= row < height and 0 <= column < width
+                for group in range(groups):
                     for c in range(lanes):
-                        tiles[t, 6 * i + j, group, c] = d[i, j, c]
+                        d[group, i, j, c] = x[image, row, column, group, c] if is_inside else 0
+        for group in range(groups):
+            for j in range(6):
+                _times_b(d[group, :, j])
+            for i in range(6):
+                _times_b(d[group, i])
+        for i in range(6):
+            for j in range(6):
+                for group in range(groups):
+                    for c in range(lanes):
+                        tiles[t, 6 * i + j, group, c] = d[group, i, j, c]
 
 
 @numba.njit(inline="always")
@@ -106,24 +110,27 @@ def _from_tiles(
     """
     _, height, width, groups, lanes = y.shape
     side = 2 if pool else 4
-    m = np.empty((6, 6, _LANES), np.float32)
+    m = np.empty((groups, 6, 6, _LANES), np.float32)
     for t in range(len(tiles)):
         image, top, left = _place(first + t, shape[0], shape[1])
         top, left = top * side // 4, left * side // 4
+        for i in range(6):
+            for j in range(6):
+                for group in range(groups):
+                    for c in range(lanes):
+                        m[group, i, j, c] = tiles[t, 6 * i + j, group, c]
         for group in range(groups):
             for i in range(6):
-                for j in range(6):
-                    for c in range(lanes):
-                        m[i, j, c] = tiles[t, 6 * i + j, group, c]
-                _times_a(m[i])
+                _times_a(m[group, i])
             for j in range(4):
-                _times_a(m[:, j])
+                _times_a(m[group, :, j])
             if pool:
-                _pool(m)
-            for i in range(min(side, height - top)):
-                for j in range(min(side, width - left)):
+                _pool(m[group])
+        for i in range(min(side, height - top)):
+            for j in range(min(side, width - left)):
+                for group in range(groups):
                     for c in range(lanes):
-                        value = m[i, j, c] + bias[group, c]
+                        value = m[group, i, j, c] + bias[group, c]
                         y[image, top + i, left + j, group, c] = max(value, floor)
 
 
