@@ -33,7 +33,7 @@ if __name__ == "__main__":
     watch(hf.Slice, "stored", "decoded")
     watch(
         extract._Table,
-        "run",
+        "_run",
         "network",
         lambda table, images: len(images) * hasattr(table.job.extractor, "backbone"),
     )
