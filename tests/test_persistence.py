@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import hybridfeat as hf
@@ -131,6 +131,14 @@ def test_a_model_stored_in_format_1_opens_whole(name, path):
     hf.save(model, path)
     assert hf.read_model_info(path)["format"] == 2
     assert_allclose(hf.load(path).predict_proba(images), expected, atol=2e-4)
+
+
+def test_classifiers_stored_by_scikit_learn_1_8_can_be_fitted_again(phantoms):
+    assert hf.read_model_info(STORED / "trees.hf")["versions"]["scikit-learn"] == "1.8.0"
+    model = hf.load(STORED / "trees.hf")
+    assert model[-1].get_params()["softmax__C"] == 100
+    again = clone(model).fit(phantoms.images, phantoms.target)
+    assert again.score(phantoms.images, phantoms.target) == 1  # A whole tree learns every row.
 
 
 def stored_cohort():
@@ -282,6 +290,19 @@ def test_foreign_newer_and_damaged_files(saved, tmp_path):
     saved.write_bytes(whole)
     rewrite(saved, "hybridfeat.json", lambda text: json.dumps(json.loads(text) | {"format": 3}))
     with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+        hf.load(saved)
+
+
+def test_a_model_that_this_scikit_learn_cannot_read_is_not_called_damaged(saved, monkeypatch):
+    def refuse(*_):
+        raise TypeError("the layout has changed")
+
+    monkeypatch.setattr(Pipeline, "__setstate__", refuse)
+    with pytest.raises(ValueError, match="damaged"):
+        hf.load(saved)
+    older = {"versions": {"scikit-learn": "1.0"}}
+    rewrite(saved, "hybridfeat.json", lambda text: json.dumps(json.loads(text) | older))
+    with pytest.raises(ValueError, match=r"layout has changed.*Install scikit-learn==1\.0,"):
         hf.load(saved)
 
 

@@ -1,6 +1,7 @@
 """The model file: a zip archive of a JSON header, a skops dump and any embedded weights."""
 
 import copy
+import io
 import json
 import os
 import zlib
@@ -13,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -20,7 +22,7 @@ from torch import nn
 
 from ..engine import SETTINGS, ImageEstimator, library_versions
 from ..io import PathLike, check_writable, replacing
-from . import _format1
+from . import _format1, _old_sklearn
 from ._migrations import TooNew, migrate
 from ._objects import everything, rewrite
 from ._trust import check_trees, drop_search_trees, trusted_names
@@ -113,13 +115,12 @@ def load(
         raise TypeError(f"load takes {', '.join(_LOCAL)} as settings, not {unknown.pop()}.")
     files = [weights] if isinstance(weights, str | os.PathLike) else weights or []
     with _opened(path) as (archive, header):
-        is_format_1 = header["format"] == 1
-        model = _read_dump(path, archive, trusted, is_format_1)
+        model = _read_dump(path, archive, header, trusted)
         places = find_weights(header["weights"], archive, files)
         with _damage(path, but=(OSError, TooNew)):
-            if is_format_1:
+            if header["format"] == 1:
                 model = _format1.to_records(model, header, places)
-            model = rewrite(model, lambda x: from_record(migrate(x)) if is_record(x) else x)
+            model = rewrite(model, _brought_up_to_date)
             check_trees(model)
         check_random_weights(header["weights"])
     for part in _networks(model):
@@ -128,20 +129,50 @@ def load(
     return model
 
 
-def _read_dump(path: PathLike, archive: ZipFile, trusted: Sequence[Any], is_format_1: bool) -> Any:
+def _read_dump(
+    path: PathLike, archive: ZipFile, header: dict[str, Any], trusted: Sequence[Any]
+) -> Any:
     import skops.io
     from skops.io.exceptions import UntrustedTypesFoundException
 
     with _damage(path):
         content = archive.read(_MODEL)
-        if is_format_1:
-            content, trusted = _format1.with_stand_ins(content), [*trusted, *_format1.STAND_INS]
+        saved_with = header["versions"]["scikit-learn"]
+        if header["format"] == 1:
+            content = _redirected(content, _format1.redirect)
+            trusted = [*trusted, *_format1.STAND_INS]
+        if saved_with != sklearn.__version__:
+            content = _redirected(content, _old_sklearn.redirect)
+            trusted = [*trusted, _old_sklearn.OldTree]
+    try:
         with suppress(UntrustedTypesFoundException):
             return skops.io.loads(content, trusted_names(trusted))
+    except Exception as error:  # Malformed content can fail in any way.
+        if saved_with == sklearn.__version__:
+            raise _damaged(path, error) from error
+        raise ValueError(
+            f"{path} was saved with scikit-learn {saved_with}, and {sklearn.__version__} cannot "
+            f"read it ({error}). Install scikit-learn=={saved_with}, or train the model again."
+        ) from error
     raise ValueError(
         f"{path} asks for {_untrusted(content, trusted)}, which is not part of a hybridfeat model. "
         "Pass it as trusted=[...] only if you know that code."
     )
+
+
+def _redirected(dump: bytes, redirect: Callable[[dict[str, Any]], dict[str, Any]]) -> bytes:
+    """Give a skops dump in which ``redirect`` has changed each node of the schema."""
+    with ZipFile(io.BytesIO(dump)) as old, ZipFile(result := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            if name == "schema.json":
+                content = json.dumps(json.loads(content, object_hook=redirect)).encode()
+            new.writestr(name, content)
+    return result.getvalue()
+
+
+def _brought_up_to_date(thing: Any) -> Any:
+    return from_record(migrate(thing)) if is_record(thing) else _old_sklearn.update(thing)
 
 
 def _networks(model: Any) -> list[Any]:
@@ -161,7 +192,7 @@ _LOCAL = {name: SETTINGS[name] for name in ("device", "cache", "n_jobs", "verbos
 # Parameters that a file holds in a simpler form. A generator of splits is spent by the fit.
 _PLAIN: dict[Any, Callable[[Any], Any]] = {
     os.PathLike: os.fspath,
-    pd.Index | range: list,
+    pd.Index: list,
     GeneratorType: lambda _: [],
 }
 
@@ -195,6 +226,8 @@ def _portable(model: Any) -> Any:
         if isinstance(part, kind)
     }
     model = copy.deepcopy(model, plain)  # the copy takes these in place of the originals
+    # A copy always shares its ranges with the original, so they are replaced afterwards.
+    model = rewrite(model, lambda part: list(part) if isinstance(part, range) else part)
     for part in everything(model):
         if isinstance(part, BaseEstimator) and (request := vars(part).get("_metadata_request")):
             for holder in (request, *vars(request).values()):

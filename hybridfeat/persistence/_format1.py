@@ -1,10 +1,7 @@
 """Format 1 named our classes by their modules. Its objects are read as records of version 1."""
 
-import io
-import json
 from dataclasses import replace
 from typing import Any
-from zipfile import ZipFile
 
 from sklearn.base import BaseEstimator
 
@@ -25,20 +22,10 @@ globals().update({name: type(name, (_Stored,), {}) for name in KINDS})
 STAND_INS = [f"{__name__}.{name}" for name in KINDS]
 
 
-def with_stand_ins(dump: bytes) -> bytes:
-    """Give a skops dump that names the stand-ins in place of our classes."""
-
-    def redirect(node: dict[str, Any]) -> dict[str, Any]:
-        is_ours = str(node.get("__module__")).startswith("hybridfeat.")
-        return node | {"__module__": __name__} if is_ours else node
-
-    with ZipFile(io.BytesIO(dump)) as old, ZipFile(result := io.BytesIO(), "w") as new:
-        for name in old.namelist():
-            content = old.read(name)
-            if name == "schema.json":
-                content = json.dumps(json.loads(content, object_hook=redirect)).encode()
-            new.writestr(name, content)
-    return result.getvalue()
+def redirect(node: dict[str, Any]) -> dict[str, Any]:
+    """Make one node of a skops schema name a stand-in, if it names one of our classes."""
+    is_ours = str(node.get("__module__")).startswith("hybridfeat.")
+    return node | {"__module__": __name__} if is_ours else node
 
 
 def to_records(model: Any, header: dict[str, Any], places: dict[str, str]) -> Any:
