@@ -1,5 +1,6 @@
 """scikit-learn's estimator checks, on every estimator."""
 
+import inspect
 import pickle
 import subprocess
 import sys
@@ -229,6 +230,14 @@ def test_images_beside_clinical_columns(phantoms):
         "remainder__age",
     ]
     assert result.audit.counts["images"].sum() == 48
+
+
+def test_every_public_signature_can_be_inspected():
+    """Inspection evaluates annotations, so it fails on a name that only type checkers import."""
+    for thing in filter(callable, (getattr(hf, name) for name in hf.__all__)):
+        methods = [method for _, method in inspect.getmembers(thing, inspect.isfunction)]
+        for function in methods or [thing]:
+            assert "ForwardRef" not in str(inspect.signature(function))
 
 
 def test_importing_and_help_do_not_load_torch():

@@ -18,7 +18,7 @@ _CLASSIFIERS: dict[str, Callable[[], Any]] = {
     "knn": KNeighborsClassifier,
     "dt": lambda: DecisionTreeClassifier(random_state=0),
     "rf": lambda: RandomForestClassifier(300, random_state=0, n_jobs=-1),
-    "softmax": lambda: LogisticRegression(C=100, max_iter=2000),
+    "softmax": lambda: LogisticRegression(alpha=0.01, max_iter=2000),
     "logistic": LogisticClassifier,
 }
 

@@ -66,8 +66,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
         axes = np.linalg.svd(X - mean, full_matrices=False)[2].T / scale
         rotated = (X - mean) @ axes
         C = self.C * scale**2 if self.C else self._likely_C(rotated, labels, groups)
-        # A weight on every row does what the parameter C does, which scikit-learn 1.10 deprecates.
-        model = LogisticRegression(tol=1e-6, max_iter=2000).fit(rotated, labels, np.full(len(X), C))
+        model = LogisticRegression(alpha=1 / C, tol=1e-6, max_iter=2000).fit(rotated, labels)
         self.classes_, self.C_ = classes, float(C / scale**2)
         self.coef_ = model.coef_ @ axes.T
         self.intercept_ = model.intercept_ - self.coef_ @ mean
@@ -80,7 +79,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
                 continue
             model = LogisticRegression(warm_start=True, max_iter=2000)
             for i, C in enumerate(_CANDIDATES):
-                model.fit(X[fit], labels[fit], np.full(len(fit), C))
+                model.set_params(alpha=1 / C).fit(X[fit], labels[fit])
                 chances = model.predict_proba(X[held])
                 likelihoods[i] += np.log(chances[range(len(held)), labels[held]] + 1e-12).sum()
         return float(np.exp(softmax(likelihoods) @ np.log(_CANDIDATES)))

@@ -80,7 +80,7 @@ class Problem:
     weights: np.ndarray
     groups: np.ndarray | None
 
-    def __getitem__(self, rows: np.ndarray) -> "Problem":
+    def __getitem__(self, rows: np.ndarray) -> Problem:
         groups = None if self.groups is None else self.groups[rows]
         return Problem(self.X[rows], self.y[rows], self.weights[rows], groups)
 

@@ -47,7 +47,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, indices: Any) -> "Dataset":
+    def __getitem__(self, indices: Any) -> Dataset:
         rows = np.atleast_1d(np.arange(len(self))[indices])
         target, groups = (None if v is None else v[rows] for v in (self.target, self.groups))
         frame = self.frame.iloc[rows].reset_index(drop=True)
@@ -65,7 +65,7 @@ class Dataset:
         }
         return self.frame.assign(**own, image=self.images)
 
-    def relabel(self, mapping: Mapping[Any, Any]) -> "Dataset":
+    def relabel(self, mapping: Mapping[Any, Any]) -> Dataset:
         """Rename or merge classes, as in ``{"1": "other", "3": "other"}``. None leaves one out."""
         if self.target is None:
             raise ValueError("The data has no labels to map.")
@@ -83,7 +83,7 @@ class Dataset:
         patients = "no patient ids" if self.groups is None else f"{len(set(self.groups))} patients"
         counts = self.frame["label"].value_counts().sort_index()
         names = [name if name[:1].isalpha() else f'"{name}"' for name in map(str, counts.index)]
-        labels = ", ".join(map("{} {}".format, counts, names)) or "no labels"
+        labels = ", ".join(map("{} {}".format, counts, names, strict=True)) or "no labels"
         rows = "scans" if "image" in self.frame else "images"
         return f"Dataset({len(self)} {rows}; {patients}; {labels})"
 

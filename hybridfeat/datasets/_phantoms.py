@@ -165,7 +165,7 @@ def _draw_scan(
         return (noise - noise.mean()) / noise.std()
 
     centres = [(np.arange(n) - (n - 1) / 2) * step for n, step in zip(shape, spacing, strict=True)]
-    z, y, x = np.meshgrid(*map(np.add, centres, rng.uniform(-3, 3, 3)), indexing="ij")
+    z, y, x = np.meshgrid(*map(np.add, centres, rng.uniform(-3, 3, 3), strict=True), indexing="ij")
     depth, length, width = rng.uniform([72, 80, 64], [80, 92, 78])
     head = np.sqrt((z / depth) ** 2 + (y / length) ** 2 + (x / width) ** 2) + 0.015 * field(30)
     brain = (head < 0.86) * (0.4 + 0.06 * np.tanh(1.5 * field(4)))

@@ -25,7 +25,7 @@ class Products(NamedTuple):
     in_threads: Product  # This shares out the filters itself.
 
     @classmethod
-    def of(cls, filters: np.ndarray) -> "Products":
+    def of(cls, filters: np.ndarray) -> Products:
         if _onednn.is_quicker():
             product = partial(_by_onednn, _onednn.convolution(_as_convolution(filters)))
             return cls(product, product, product)

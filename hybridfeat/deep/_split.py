@@ -94,7 +94,7 @@ class Tail(nn.Sequential):
         x = x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
         return as_map(super().forward(x))[0].unflatten(0, (len(input), -1)).flatten(1, 2)
 
-    def train(self, mode: bool = True) -> "Tail":
+    def train(self, mode: bool = True) -> Tail:
         return super().train(False)
 
 
@@ -108,7 +108,7 @@ def _replay(calls: list[_Call]) -> tuple[list[nn.Module], Tensor]:
     for call in itertools.takewhile(_Call.gives_map, calls):
         try:
             y = call.module(x.clone())
-        except (TypeError, AttributeError, RuntimeError):  # it takes more than one input
+        except TypeError, AttributeError, RuntimeError:  # it takes more than one input
             break
         if not _same(y, call.output):
             break

@@ -17,7 +17,7 @@ def worker_threads() -> int | None:
     """Give the threads of the Dask worker that runs this code, if one does."""
     try:
         return sys.modules["distributed"].get_worker().state.nthreads
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

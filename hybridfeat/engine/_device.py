@@ -116,7 +116,7 @@ def share_out(work: Callable[[range], None], count: int) -> None:
     if getattr(_helpers, "made_for", None) != (wanted := (os.getpid(), threads)):
         _helpers.made_for, _helpers.pool = wanted, thread_pool(threads, 1)
     ends = sorted({count * part // threads for part in range(threads + 1)})
-    list(_helpers.pool.map(work, map(range, ends, ends[1:])))
+    list(_helpers.pool.map(work, map(range, ends[:-1], ends[1:], strict=True)))
 
 
 def in_threads(

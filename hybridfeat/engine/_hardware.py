@@ -3,14 +3,11 @@
 import re
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 CPU = torch.device("cpu")
-
-T = TypeVar("T")
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -74,7 +71,7 @@ class BatchLimit:
     def __init__(self) -> None:
         self.most = 2**31
 
-    def run(self, attempt: Callable[[int], T], wanted: int) -> T:
+    def run[T](self, attempt: Callable[[int], T], wanted: int) -> T:
         """Give ``attempt(size)``, for the largest size up to ``wanted`` that fits in memory."""
         while True:
             size = min(wanted, self.most)

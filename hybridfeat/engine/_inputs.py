@@ -64,7 +64,7 @@ def as_trained(
             f"The model was trained on {trained}, but {image.name} has {has}. Choose them with "
             'load_dataset(modality=...), or name them: Slice({"flair": ..., "t2": ...}).'
         )
-    if image.checked and any(map(_known_to_differ, own, sequences)):
+    if image.checked and any(map(_known_to_differ, own, sequences, strict=True)):
         raise ValueError(
             f"The model was trained on {trained}, but {image.name} is {', '.join(own)}. "
             + _OVERRIDE.format("--modality")

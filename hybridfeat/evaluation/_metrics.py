@@ -28,7 +28,7 @@ class Outcomes:
     positive: int | None  # with two classes, the one that the rates describe
     repeats: np.ndarray | None = None  # With repeated folds, this is the repeat of each row.
 
-    def __getitem__(self, rows: np.ndarray) -> "Outcomes":
+    def __getitem__(self, rows: np.ndarray) -> Outcomes:
         return Outcomes(
             self.true[rows],
             self.predicted[rows],
@@ -40,7 +40,7 @@ class Outcomes:
             None if self.repeats is None else self.repeats[rows],
         )
 
-    def each_repeat(self) -> list["Outcomes"]:
+    def each_repeat(self) -> list[Outcomes]:
         """Give the outcomes of each repeat. All repeats test the same images."""
         if self.repeats is None or not len(self.repeats):
             return [self]

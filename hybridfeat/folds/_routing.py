@@ -77,7 +77,7 @@ def grouped_folds(model: Any, y: Any, groups: Any) -> Iterator[dict[str, Any]]:
                 routed = False
         steps = [n for n, step in getattr(model, "steps", ()) if has_fit_parameter(step, "groups")]
         if steps and not routed:
-            model.transform_input = None  # From scikit-learn 1.10 on, its default needs routing.
+            model.transform_input = None  # Its default needs routing.
         with sklearn.config_context(enable_metadata_routing=routed):
             yield {"groups": groups} if routed else {f"{name}__groups": groups for name in steps}
     finally:

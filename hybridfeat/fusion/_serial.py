@@ -91,9 +91,8 @@ class SerialFusion(TransformerMixin, BaseEstimator):
         X = validate_data(self, X, dtype=_FLOATS)
         sizes, self.widths_ = self._layout(X.shape[1])
         blocks = np.split(X, np.cumsum(sizes)[:-1], axis=1)
-        means, axes, variances = zip(
-            *map(_principal_axes, map(np.ascontiguousarray, blocks), self.widths_), strict=True
-        )
+        found = map(_principal_axes, map(np.ascontiguousarray, blocks), self.widths_, strict=True)
+        means, axes, variances = zip(*found, strict=True)
         self.n_components_ = tuple(a.shape[1] for a in axes)
         kept = [v[:count] for v, count in zip(variances, self.n_components_, strict=True)]
         self.explained_variance_ratio_ = [k / v.sum() for k, v in zip(kept, variances, strict=True)]

@@ -31,7 +31,7 @@ def reading(path: str) -> Iterator[None]:
         raise ImageError(f"Cannot read {path}: the file is empty. Replace or remove it.")
     try:
         yield
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].rstrip(".")

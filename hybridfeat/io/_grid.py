@@ -66,7 +66,7 @@ class Grid:
         return axes, tuple(i for i, axis in enumerate(axes) if towards[i, axis] < 0)
 
     @cached_property
-    def upright(self) -> "Grid":
+    def upright(self) -> Grid:
         """The same voxels in the same places, numbered in upright order."""
         axes, backwards = self._upright_axes
         affine, shape = self.affine[:, [*axes, 3]], [self.shape[axis] for axis in axes]
@@ -98,7 +98,7 @@ class Grid:
         shape = self.upright.shape
         return PLANES[shape.index(1)] if 1 in shape else wanted
 
-    def has_voxels_of(self, other: "Grid") -> bool:
+    def has_voxels_of(self, other: Grid) -> bool:
         """Tell whether two grids have the same voxels in space, in whichever order."""
         ours, theirs = self.upright, other.upright
         return ours.shape == theirs.shape and np.allclose(ours.affine, theirs.affine, atol=1e-3)

@@ -1,5 +1,7 @@
 """Files are written whole or not at all, and text stays text."""
 
+from __future__ import annotations
+
 import os
 import re
 import shutil
@@ -72,7 +74,7 @@ def write_text(text: str, path: PathLike) -> None:
         temporary.write_text(printable(text), encoding="utf-8")
 
 
-def write_csv(table: "pd.DataFrame", path: PathLike, *, for_excel: bool = False) -> None:
+def write_csv(table: pd.DataFrame, path: PathLike, *, for_excel: bool = False) -> None:
     """Write a table, with an apostrophe before text that a spreadsheet would run as a formula.
 
     ``for_excel`` begins the file with the mark by which Excel knows UTF-8, if it needs one.

@@ -81,7 +81,7 @@ class Scan:
         voxels = self.aligned[sequence or self.sequences[0]].voxels()
         return self.volumes[0].to_nifti(voxels.astype(np.float32))
 
-    def select(self, sequences: Sequence[str]) -> "Scan":
+    def select(self, sequences: Sequence[str]) -> Scan:
         """Give the scan with some of its sequences, on the grid of the first of them."""
         if lacking := [name for name in sequences if name not in self.sequences]:
             raise ValueError(
@@ -91,12 +91,12 @@ class Scan:
         mask = self.mask_volume and replace(self.mask_volume, grid=volumes[0].grid)
         return replace(self, sequences=tuple(sequences), volumes=volumes, mask_volume=mask)
 
-    def without_mask(self) -> "Scan":
+    def without_mask(self) -> Scan:
         """Give the same scan with no mask."""
         return self if self.mask_volume is None else self._unmasked
 
     @cached_property
-    def _unmasked(self) -> "Scan":
+    def _unmasked(self) -> Scan:
         return replace(self, mask_volume=None)
 
     def slices(self, plane: str = "axial") -> list[Slice]:

@@ -1,5 +1,7 @@
 """``Slice``, the lazy reference to one image."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -68,16 +70,16 @@ class Slice:
     index: int | None = None
     plane: str = "axial"
     channel: int | None = None
-    mask_source: "Slice | None" = None
+    mask_source: Slice | None = None
     crop: bool = False
     view: int = 0
     _: KW_ONLY
-    scan: "Scan | None" = None
+    scan: Scan | None = None
     patient: str | None = None
     sequence: str | None = None  # This names ``source``. By default the file's name does.
-    others: tuple["Slice", ...] = ()  # These are the further sequences of the same section.
+    others: tuple[Slice, ...] = ()  # These are the further sequences of the same section.
     checked: bool = True  # See ``unchecked``.
-    _head_in: "Slice | None" = None  # The head is found in this image, if not in ``source``.
+    _head_in: Slice | None = None  # The head is found in this image, if not in ``source``.
     _row: int | None = None  # This is the place in X, for messages about an array.
 
     def __post_init__(self) -> None:
@@ -119,7 +121,7 @@ class Slice:
             own = sequence_name(stem_of(self.source))
         return own or UNNAMED, *(other.sequences[0] for other in self.others)
 
-    def by_sequence(self) -> list["Slice"]:
+    def by_sequence(self) -> list[Slice]:
         """Give a slice for each sequence. All of them are cropped and turned alike."""
         if not self.others:
             return [self]
@@ -127,7 +129,7 @@ class Slice:
         shared: dict[str, Any] = {"crop": self.crop, "view": self.view, "_head_in": first}
         return [first, *(replace(other, **shared) for other in self.others)]
 
-    def select(self, sequences: Sequence[str]) -> "Slice":
+    def select(self, sequences: Sequence[str]) -> Slice:
         """Give the same slice with some of its sequences, in the given order."""
         own = dict(zip(self.sequences, [replace(self, others=()), *self.others], strict=True))
         first, *others = (own[name] for name in sequences)
@@ -139,15 +141,15 @@ class Slice:
             others=tuple(others),
         )
 
-    def with_mask(self, mask: "Slice | PathLike | np.ndarray") -> "Slice":
+    def with_mask(self, mask: Slice | PathLike | np.ndarray) -> Slice:
         """Attach a mask, in which any label above zero is lesion."""
         return replace(self, mask_source=mask if isinstance(mask, Slice) else Slice(mask))
 
-    def without_mask(self) -> "Slice":
+    def without_mask(self) -> Slice:
         """Give the same image with no mask, neither its own nor its scan's."""
         return replace(self, mask_source=None, scan=self.scan and self.scan.without_mask())
 
-    def turned(self, view: int) -> "Slice":
+    def turned(self, view: int) -> Slice:
         """Give one of the eight flips and quarter turns of this image."""
         turns = view + (-self.view if view >= 4 else self.view)
         return replace(self, view=turns % 4 + ((self.view ^ view) & 4))
@@ -214,7 +216,7 @@ class Slice:
         is_volume = self.files and kind_of(self.files[0]) in VOLUME_KINDS
         return open_volume(self.files, self.channel) if is_volume else None
 
-    def _check_same_size(self, other: "Slice", theirs: np.ndarray, ours: np.ndarray) -> None:
+    def _check_same_size(self, other: Slice, theirs: np.ndarray, ours: np.ndarray) -> None:
         if theirs.shape != ours.shape:
             raise ImageError(
                 f"{other.name} is {theirs.shape}, but its image {self.name} is {ours.shape}. "

@@ -91,7 +91,7 @@ class Volume(ABC):
         image.header.set_xyzt_units("mm")
         return image
 
-    def on_grid(self, grid: Grid) -> "Volume":
+    def on_grid(self, grid: Grid) -> Volume:
         """Give this volume on another grid, placed by the two affines."""
         return self if grid == self.grid else _Resampled(self, grid)
 

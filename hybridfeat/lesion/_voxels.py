@@ -48,7 +48,7 @@ class Stack:
     sequences: tuple[str, ...]
 
     @classmethod
-    def around(cls, image: Slice) -> "Stack | None":
+    def around(cls, image: Slice) -> Stack | None:
         """Give the stack that a slice lies in. A lone or a turned picture has none."""
         scan = image.scan
         if scan is None or image.view or not set(image.sequences) <= set(scan.sequences):

@@ -137,7 +137,7 @@ class Evaluation(Scores, _Result):
         What is needed to repeat the run. Entries that are added appear in the report.
     """
 
-    comparison: "Comparison | None" = None
+    comparison: Comparison | None = None
 
     @property
     def evaluations(self) -> dict[str, Any]:  # type: ignore[override]

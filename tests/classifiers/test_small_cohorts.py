@@ -27,7 +27,7 @@ def test_linear_weights_are_scikit_learns(classes):
     X, y = make_blobs(45, 60, centers=classes, cluster_std=20, random_state=0)
     for ours, theirs in [
         (hf.SVMClassifier("linear", C=0.01), SVC(kernel="linear", C=0.01)),
-        (hf.LogisticClassifier(0.01), LogisticRegression(C=0.01, tol=1e-9, max_iter=10**4)),
+        (hf.LogisticClassifier(0.01), LogisticRegression(alpha=100, tol=1e-9, max_iter=10**4)),
     ]:
         assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, atol=1e-4)
         assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-2)

@@ -22,7 +22,7 @@ ODD = ["[a] 50% & $x_1$ \\input{y}", "=1+1 <b>", "опухоль \u22653 \u03b1 
 def comparison():
     y = np.array(ODD)[np.arange(60) % 3]
     X = np.random.default_rng(0).normal(size=(60, 3)) + np.eye(3)[np.arange(60) % 3]
-    models = {"_first $": GaussianNB(), "../second": LogisticRegression(C=0.25)}
+    models = {"_first $": GaussianNB(), "../second": LogisticRegression(alpha=4)}
     return hf.compare(models, X, y, groups=np.arange(60), cv=3, by=pd.Series(y[::-1], name="a_b"))
 
 
@@ -98,7 +98,7 @@ def test_text_stays_text_in_figures_and_spreadsheets(paper):
     assert set(table["class"]) == {ODD[0], f"'{ODD[1]}", ODD[2]}
     differences = pd.read_csv(paper / "tables/differences_per_patient.csv").iloc[:, 1]
     assert not differences.str.match("[-+']").any()
-    assert "LogisticRegression(C=0.25)" in (paper / "methods.txt").read_text()
+    assert "LogisticRegression(alpha=4)" in (paper / "methods.txt").read_text()
     assert r"50\% \& \$x\_1\$ \textbackslash{}input\{y\}" in (
         paper / "tables/cohort.tex"
     ).read_text("utf-8")
