@@ -31,6 +31,7 @@ from ._weights import attach_weights, check_random_weights, find_weights, record
 
 FORMAT = 2
 _HEADER, _MODEL = "hybridfeat.json", "model.skops"
+Redirect = Callable[[dict[str, Any]], dict[str, Any]]  # It changes one node of a skops schema.
 
 
 def save(
@@ -138,12 +139,15 @@ def _read_dump(
     with _damage(path):
         content = archive.read(_MODEL)
         saved_with = header["versions"]["scikit-learn"]
+        redirects: list[Redirect] = []
         if header["format"] == 1:
-            content = _redirected(content, _format1.redirect)
+            redirects.append(_format1.redirect)
             trusted = [*trusted, *_format1.STAND_INS]
         if saved_with != sklearn.__version__:
-            content = _redirected(content, _old_sklearn.redirect)
+            redirects.append(_old_sklearn.redirect)
             trusted = [*trusted, _old_sklearn.OldTree]
+        if redirects:
+            content = _redirected(content, redirects)
     try:
         with suppress(UntrustedTypesFoundException):
             return skops.io.loads(content, trusted_names(trusted))
@@ -160,13 +164,19 @@ def _read_dump(
     )
 
 
-def _redirected(dump: bytes, redirect: Callable[[dict[str, Any]], dict[str, Any]]) -> bytes:
-    """Give a skops dump in which ``redirect`` has changed each node of the schema."""
+def _redirected(dump: bytes, redirects: list[Redirect]) -> bytes:
+    """Give a skops dump in which each node of the schema has passed through the ``redirects``."""
+
+    def changed(node: dict[str, Any]) -> dict[str, Any]:
+        for redirect in redirects:
+            node = redirect(node)
+        return node
+
     with ZipFile(io.BytesIO(dump)) as old, ZipFile(result := io.BytesIO(), "w") as new:
         for name in old.namelist():
             content = old.read(name)
             if name == "schema.json":
-                content = json.dumps(json.loads(content, object_hook=redirect)).encode()
+                content = json.dumps(json.loads(content, object_hook=changed)).encode()
             new.writestr(name, content)
     return result.getvalue()
 
